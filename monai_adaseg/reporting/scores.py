@@ -51,7 +51,7 @@ def score_masks(
         voxel_size, size_unit = (math.prod(spacing), "mm2") if true.ndim == 2 else (math.prod(spacing) / 1000, "mL")
     units = {"distance_unit": "pixels" if spacing is None else "mm", "size_unit": size_unit}
     if classes is None:
-        classes = np.union1d(np.unique(predicted), np.unique(true))
+        classes = np.union1d(predicted[predicted != 0], true[true != 0])
     return [
         {"class": int(index), **_score_class(predicted == index, true == index, spacing, voxel_size), **units}
         for index in classes
