@@ -26,10 +26,12 @@ def split_suffix(name: str) -> tuple[str, str]:
 
 def format_of(path: Path) -> str | None:
     """One of the values of ``SUFFIXES``, or None. A file with no image suffix is opened to see if it is DICOM."""
-    if suffix := split_suffix(path.name)[1]:
-        return SUFFIXES[suffix]
-    with path.open("rb") as file:
-        return "dicom" if file.read(132)[128:] == b"DICM" else None
+    suffix = split_suffix(path.name)[1]
+    if suffix in ("", ".img"):  # some scanners name their DICOM files .img
+        with path.open("rb") as file:
+            if file.read(132)[128:] == b"DICM":
+                return "dicom"
+    return SUFFIXES.get(suffix)
 
 
 def paths_of(source: Source) -> list[Path]:

@@ -22,6 +22,8 @@ _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 def decode_nifti(path: Path, is_mask: bool, first_axis: FirstAxis) -> Raster:
     """The scaled values with the sform, else the qform, in mm."""
+    if path.suffix.lower() == ".img" and not any(path.with_suffix(suffix).exists() for suffix in (".hdr", ".HDR")):
+        raise InputError(f"{path} is raw data with no .hdr beside it. Add the header, or convert it (JSRT: to PNG).")
     image: Any = nib.load(path)
     check_shape(path, image.shape)
     stored = image.dataobj

@@ -13,10 +13,8 @@ from monai.data import MetaTensor
 from monai_adaseg.errors import InputError
 from monai_adaseg.io.formats import SUFFIXES, split_suffix
 from monai_adaseg.io.itk_images import check_scalar, itk_affine
-from monai_adaseg.io.raster import FileGrid, FirstAxis, Raster, check_shape, flat_raster, world_raster
+from monai_adaseg.io.raster import LUMA, FileGrid, FirstAxis, Raster, check_shape, flat_raster, world_raster
 from monai_adaseg.io.reading import read_image, to_image
-
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def as_image(obj: Any, first_axis: FirstAxis = "auto") -> MetaTensor:
@@ -120,9 +118,9 @@ def _spatial_array(obj: np.ndarray | torch.Tensor) -> np.ndarray:
         array = obj
     if _is_transposed(obj) and array.ndim == 3:
         array = np.moveaxis(array, 0, -1) if _has_colour_first(obj) else array
-        return array[..., :3] @ _LUMA if array.shape[-1] > 2 else array[..., 0]
+        return array[..., :3] @ LUMA if array.shape[-1] > 2 else array[..., 0]
     if array.ndim == 3 and array.dtype == np.uint8 and array.shape[-1] in (3, 4) and not isinstance(obj, MetaTensor):
-        return array[..., :3] @ _LUMA
+        return array[..., :3] @ LUMA
     return array[0] if array.ndim > 2 and len(array) == 1 else array
 
 

@@ -18,6 +18,7 @@ from monai_adaseg.errors import InputError, unknown_name
 
 MAX_PIXELS = 80_000_000
 MAX_VOXELS = 1_000_000_000
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 FirstAxis = Literal["auto", "row", "column"]
