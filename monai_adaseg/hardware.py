@@ -1,0 +1,42 @@
+"""Which device, precision and memory layout to use."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+from monai_adaseg.errors import InputError, unknown_name
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device; by default a CUDA GPU if there is one, else the CPU."""
+    if name is None or name == "auto":
+        return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError, ImportError):
+        raise InputError(f"The device {str(name)!r} is not available here. Use cpu, or leave it out.") from None
+
+
+def autocast_dtype(device: torch.device, precision: str = "auto") -> torch.dtype | None:
+    """bfloat16 where asked for or, under ``"auto"``, where the hardware has it. None means float32."""
+    if precision not in PRECISIONS:
+        raise unknown_name("precision", precision, PRECISIONS)
+    if precision != "auto":
+        native = precision == "bfloat16"
+    elif device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and any(torch.cpu.get_capabilities().get(f) for f in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if native else None
+
+
+def place(module: nn.Module, device: torch.device) -> nn.Module:
+    """Moves a module in place, with its convolution weights channels-last, the layout that fast kernels want."""
+    module.to(device)
+    for parameter in module.parameters():
+        if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(parameter.ndim):
+            parameter.data = parameter.data.to(memory_format=layout)
+    return module

@@ -1,0 +1,33 @@
+"""A network, made ready to predict."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+from monai_adaseg.hardware import autocast_dtype, place
+
+
+class InferenceNetwork(nn.Module):
+    """
+    Runs ``network`` without gradients, channels-last, and in bfloat16 where the hardware has it. Returns float32.
+
+    Args:
+        network: moved to the device and put in evaluation mode, in place.
+        device: where it runs.
+        precision: ``"auto"``, ``"float32"`` or ``"bfloat16"``.
+        entry: the method of the network to call in place of ``forward``.
+    """
+
+    def __init__(
+        self, network: nn.Module, device: torch.device, precision: str = "auto", entry: str = "__call__"
+    ) -> None:
+        super().__init__()
+        self.network = place(network, device).eval()
+        self.dtype = autocast_dtype(device, precision)
+        self.entry = entry
+
+    @torch.no_grad()
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(image.device.type, torch.bfloat16, enabled=self.dtype is not None):
+            return getattr(self.network, self.entry)(image.as_subclass(torch.Tensor)).float()
