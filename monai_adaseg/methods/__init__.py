@@ -1,0 +1,17 @@
+"""Adaptation methods: modules that turn a batch into named loss terms."""
+
+from monai_adaseg.methods.adversarial import AdversarialAdaptation
+from monai_adaseg.methods.base import AdaptationMethod, Stage, Update
+from monai_adaseg.methods.constrained import ConstrainedAdaptation
+from monai_adaseg.methods.source_only import SourceOnly
+from monai_adaseg.methods.terms import BoundsTerm
+
+__all__ = [
+    "AdaptationMethod",
+    "AdversarialAdaptation",
+    "BoundsTerm",
+    "ConstrainedAdaptation",
+    "SourceOnly",
+    "Stage",
+    "Update",
+]

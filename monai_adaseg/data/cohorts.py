@@ -1,0 +1,75 @@
+"""The cases of one training run, all checked before it starts."""
+
+from __future__ import annotations
+
+import os
+
+from monai_adaseg.data.cases import Case, Labels, find_cases
+from monai_adaseg.data.splits import split_cases
+from monai_adaseg.data.survey import survey_cases
+from monai_adaseg.errors import InputError
+from monai_adaseg.io.formats import Source, describe
+
+
+class Cohorts:
+    """
+    Finds and reads every case, and reports every problem at once.
+
+    Args:
+        spatial_dims: 2 for pictures, 3 for volumes.
+        source: labelled folders or lists.
+        target: the images to adapt to.
+        monitor: labelled target images, scored for a curve that steers nothing.
+        target_masks: whether the prior needs the target's masks. Otherwise they are never looked at.
+        source_contrast: see ``find_cases``.
+        target_contrast: likewise, for the target and the monitor.
+        validation_fraction: the share of source patients that is held out.
+        seed: of that split.
+
+    Attributes:
+        facts: the grid and class thicknesses of each source case, held-out ones included.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        source: Source | None,
+        target: Source | None = None,
+        monitor: Source | None = None,
+        target_masks: bool = False,
+        source_contrast: str | None = None,
+        target_contrast: str | None = None,
+        validation_fraction: float = 0.1,
+        seed: int = 0,
+    ) -> None:
+        problems: list[str] = []
+
+        def find(locations: Source | None, labels: Labels, contrast: str | None) -> list[Case]:
+            try:
+                return find_cases(locations, labels, contrast) if locations else []
+            except InputError as error:
+                problems.append(str(error))
+                return []
+
+        labelled = find(source, "required", source_contrast)
+        self.target = find(target, "required" if target_masks else "ignored", target_contrast)
+        self.monitor = find(monitor, "required", target_contrast)
+        try:
+            groups = {"source": labelled, "target": self.target, "monitor": self.monitor}
+            self.facts = survey_cases(groups, spatial_dims)["source"]
+        except InputError as error:
+            problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(dict.fromkeys(problems)))
+        self.source, self.validation = split_cases(labelled, validation_fraction, seed)
+        self.source_masks = [case["label"] for case in labelled]
+        self.learns_target_masks = not _files(labelled).isdisjoint(_files(self.target))
+
+    def names(self) -> dict[str, list[str]]:
+        """For the run's record, which holds no paths."""
+        groups = {"source": self.source, "validation": self.validation, "target": self.target}
+        return {group: [case["name"] for case in cases] for group, cases in groups.items()}
+
+
+def _files(cases: list[Case]) -> set[str]:
+    return {os.path.realpath(describe(case["image"])) for case in cases}
