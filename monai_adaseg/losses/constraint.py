@@ -9,14 +9,9 @@ from monai.utils import LossReduction
 from torch.nn.modules.loss import _Loss
 
 from monai_adaseg.errors import InputError, unknown_name
+from monai_adaseg.losses.penalties import Penalty, quadratic_penalty
 
 Descriptor = Callable[[torch.Tensor], torch.Tensor]
-Penalty = Callable[[torch.Tensor], torch.Tensor]
-
-
-def quadratic_penalty(violation: torch.Tensor) -> torch.Tensor:
-    """``max(0, z) ** 2`` for the constraint ``z <= 0``."""
-    return torch.relu(violation).square()
 
 
 def plain_tensor(tensor: torch.Tensor) -> torch.Tensor:
@@ -32,8 +27,8 @@ class ConstraintLoss(_Loss):
     function. It always runs in float32 or wider, whatever the autocast state.
 
     Args:
-        descriptor: what to measure.
-        penalty: the cost of the constraint ``z <= 0``, element by element.
+        descriptor: what to measure, such as ``SoftSize()``, ``soft_centroid`` or ``soft_spread``.
+        penalty: the cost of the constraint ``z <= 0``, element by element, such as ``LogBarrierPenalty()``.
         include_background: if False, channel 0 is left out. A single channel is always kept.
         sigmoid: apply a sigmoid to the input.
         softmax: apply a softmax over the input's channels.
@@ -77,13 +72,15 @@ class ConstraintLoss(_Loss):
             InputError: if the bounds have another shape, or a lower bound lies above its upper bound. Bounds on a
                 GPU are not read back for that check; there the loss is NaN instead.
         """
+        if not isinstance(input, torch.Tensor):
+            raise InputError(f"The input must be one tensor, not a {type(input).__name__}. Pass the main output only.")
         if input.ndim < 3:
             raise InputError(f"The input must be (batch, channels, *spatial), not {tuple(input.shape)}.")
         bounds = plain_tensor(torch.as_tensor(bounds))
         with torch.autocast("cpu" if input.is_meta else input.device.type, enabled=False):
             probabilities = self._probabilities(plain_tensor(input))
             values = self.descriptor(probabilities)
-            bounds = _broadcastable(bounds, values.shape, input.shape)
+            bounds = _broadcastable(bounds.to(values.dtype), values.shape, input.shape)
             ordered = _check_order(bounds)
             bounds = bounds.to(values, non_blocking=values.is_cuda)
             if not self.include_background and values.shape[1] > 1:
@@ -104,6 +101,8 @@ class ConstraintLoss(_Loss):
         return input.sigmoid() if self.sigmoid else input
 
     def _penalise(self, values: torch.Tensor, bounds: torch.Tensor, input_shape: torch.Size) -> torch.Tensor:
+        if self.penalty is quadratic_penalty:  # the same values in a third of the operations, which small inputs feel
+            return (values - values.detach().clamp(*bounds.unbind(-1))).square()
         # An infinite bound is swapped out before the penalty sees it, or its gradient would be NaN.
         open_ended = bounds.isinf()
         lower, upper = bounds.masked_fill(open_ended, 0).unbind(-1)
@@ -131,7 +130,7 @@ def _broadcastable(bounds: torch.Tensor, values: torch.Size, input: torch.Size) 
 def _check_order(bounds: torch.Tensor) -> torch.Tensor | None:
     """Raises for disordered bounds on the CPU. For others it returns the verdict unread, to spare a wait."""
     lower, upper = bounds.unbind(-1)
-    ordered = (lower <= upper) & (lower < torch.inf) & (upper > -torch.inf)
+    ordered = upper - lower >= 0  # also False for NaN, and for two infinities of one sign
     if bounds.device.type != "cpu":
         return ordered.all()
     if not ordered.all():

@@ -9,7 +9,8 @@ import torch
 from monai.utils import LossReduction
 
 from monai_adaseg.errors import InputError, unknown_name
-from monai_adaseg.losses.constraint import ConstraintLoss, Penalty, quadratic_penalty
+from monai_adaseg.losses.constraint import ConstraintLoss
+from monai_adaseg.losses.penalties import Penalty, quadratic_penalty
 
 NORMALIZATIONS = ("voxels", "relative")
 
@@ -41,7 +42,7 @@ class SizeConstraintLoss(ConstraintLoss):
     """
     ``(relu(lower - V)^2 + relu(V - upper)^2) / N``, with V the sum of a class's probabilities over N voxels.
 
-    Bounds are in voxels: ``(C, 2)`` or ``(B, C, 2)``, and with ``slice_axis`` also ``(B, C, S, 2)``, one for each slice.
+    Bounds are in voxels: ``(C, 2)`` or ``(B, C, 2)``, and with ``slice_axis`` also ``(B, C, S, 2)``.
 
     Args:
         include_background: if False, channel 0 is left out. A single channel is always kept.

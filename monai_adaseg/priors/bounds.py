@@ -30,7 +30,13 @@ class VoxelGrid:
     def as_loaded(cls, image: MetaTensor) -> VoxelGrid:
         """The grid that the image had in its file."""
         if "spatial_shape" in image.meta:
-            return cls._from(image, image.meta["spatial_shape"], image.meta.get("original_affine", np.eye(4)))
+            shape = image.meta["spatial_shape"]
+            if any(length > 1 for length in shape[image.ndim - 1 :]):
+                raise InputError(
+                    f"The image has fewer spatial axes than its file: it is {tuple(image.shape)}. Put its channel "
+                    "first, and compute bounds with slice_axis before dropping an axis."
+                )
+            return cls._from(image, shape, image.meta.get("original_affine", np.eye(4)))
         if image.applied_operations or image.pending_operations:
             raise InputError(
                 "The image has been resampled or cropped, and its first grid is unknown. Load it with MONAI's "
@@ -82,7 +88,9 @@ class VoxelGrid:
 
     def share_kept_in(self, other: VoxelGrid, axis: int | None = None) -> float:
         """The share of this grid's field of view inside the other's, whatever happens along the other's ``axis``."""
-        samples = np.meshgrid(*[(np.arange(16) + 0.5) / 16 * n - 0.5 for n in self.shape], indexing="ij")
+        # No sample lies beyond the outermost voxel centres, which are all that MONAI's Spacing keeps.
+        places = [np.clip((np.arange(16) + 0.5) / 16 * length - 0.5, 0, length - 1) for length in self.shape]
+        samples = np.meshgrid(*places, indexing="ij")
         points = np.stack([*(each.ravel() for each in samples), np.ones(samples[0].size)])
         moved = (self.indices_in(other) @ points)[:-1]
         inside = (moved >= -1) & (moved <= np.array(other.shape)[:, None])

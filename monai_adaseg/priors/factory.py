@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.priors.base import SizePrior, UniformPrior
 from monai_adaseg.priors.source import SourcePrior
-from monai_adaseg.priors.table import TablePrior
+from monai_adaseg.priors.table import SizeTable, TablePrior
 from monai_adaseg.priors.tags import TagsPrior
 from monai_adaseg.priors.true_size import TrueSizePrior
 
@@ -21,7 +21,7 @@ def make_prior(
     num_classes: int,
     source_masks: Sequence[Any] = (),
     file: str | PathLike[str] | None = None,
-    sizes: str | PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
+    sizes: SizeTable | None = None,
     margin: float = 0.1,
     physical: bool = True,
 ) -> SizePrior | None:

@@ -13,12 +13,15 @@ import numpy as np
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.io.tables import Row, read_table
 from monai_adaseg.priors.base import TargetCase, UniformPrior
-from monai_adaseg.priors.bounds import SizeBounds, VoxelGrid
+from monai_adaseg.priors.bounds import SizeBounds
 from monai_adaseg.priors.rows import CaseRows
 
 #: The dimensions that each unit measures, and its size in mm2 or mm3.
 UNITS = {"mm2": (2, 1.0), "cm2": (2, 100.0), "mm3": (3, 1.0), "cm3": (3, 1000.0), "ml": (3, 1000.0), "fraction": (0, 1)}
 REQUIRED, OPTIONAL = ("lower", "upper", "unit"), ("class", "case", "slice")
+
+#: A CSV file, its rows, or its one row.
+SizeTable = str | PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class SizeRange:
 
 
 def _voxel_size(case: TargetCase, axis: int | None, unit: str) -> float:
-    grid: VoxelGrid = case.grid
+    grid = case.grid
     if not grid.spacing_known:
         raise InputError(f"{case.name} has no known spacing, so {unit} cannot be used. Give the unit 'fraction'.")
     if UNITS[unit][0] != len(grid.shape) - (axis is not None):
@@ -71,7 +74,7 @@ class TablePrior(UniformPrior):
     perhaps a ``slice``, are measurements of the target, and the prior's annotation is then ``"sizes"``.
     """
 
-    def __init__(self, table: str | PathLike[str] | Sequence[Mapping[str, Any]], num_classes: int = 2) -> None:
+    def __init__(self, table: SizeTable, num_classes: int = 2) -> None:
         super().__init__(num_classes)
         rows = read_table(table, REQUIRED, OPTIONAL) if isinstance(table, str | PathLike) else _constant_rows(table)
         ranges = [SizeRange.of(row) for row in rows]
@@ -96,7 +99,7 @@ class TablePrior(UniformPrior):
 
 def _constant_rows(table: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> list[Row]:
     rows = []
-    for number, entry in enumerate([table] if isinstance(table, Mapping) else table, start=1):
+    for number, entry in enumerate(table if isinstance(table, Sequence) else [table], start=1):
         if not isinstance(entry, Mapping):
             raise InputError(f"Each size must look like {{lower: 120, upper: 260, unit: mL}}, not {entry!r}.")
         for column in entry:

@@ -8,8 +8,9 @@ import numpy as np
 
 from monai_adaseg.errors import InputError
 from monai_adaseg.io.tables import Row, read_table
-from monai_adaseg.priors.base import SizePrior, TargetCase, UniformPrior, true_sizes
+from monai_adaseg.priors.base import SizePrior, TargetCase, UniformPrior
 from monai_adaseg.priors.bounds import SizeBounds
+from monai_adaseg.priors.mask_sizes import true_sizes
 from monai_adaseg.priors.rows import CaseRows
 
 ANSWERS = {
@@ -24,8 +25,8 @@ class TagsPrior(SizePrior):
 
     Args:
         sizes: a :class:`SourcePrior` or :class:`TablePrior`.
-        table: a CSV file with the columns ``case`` and ``present``, and if need be ``class`` and ``slice``. What it
-            does not tag is bounded as by ``sizes`` alone. Without it, the tags are read off the target's masks.
+        table: a CSV file with the columns ``case`` and ``present``, and if need be ``class`` and ``slice``. A class or
+            slice that it does not tag is bounded by ``sizes`` alone. Without a table, the target's masks give the tags.
     """
 
     def __init__(self, sizes: UniformPrior, table: str | PathLike[str] | None = None) -> None:
@@ -40,12 +41,12 @@ class TagsPrior(SizePrior):
         self.per_slice = self._rows is None or self._rows.names_slices or sizes.per_slice
 
     def __call__(self, case: TargetCase, axis: int | None = None) -> SizeBounds:
+        present = self.sizes.where_present(case, axis)
         if self._rows is None:
-            counts, grid, axis = true_sizes(case, self.num_classes, axis)
-            present = self.sizes.where_present(TargetCase(case.name, grid), axis)
-            present = present if axis is None else present[:, None]
-            return SizeBounds(np.where(counts[..., None] > 0, present, 0), grid, axis)
-        bounds, present = self.sizes(case, axis), self.sizes.where_present(case, axis)
+            # The ranges describe the file's whole grid, even where the mask has been cropped with the image.
+            counts = true_sizes(case, self.num_classes, axis).on(case.grid, axis, min_coverage=0)
+            return SizeBounds(np.where(counts > 0, present if axis is None else present[:, None], 0), case.grid, axis)
+        bounds = self.sizes(case, axis)
         tags = {**self._rows.general, **self._rows.of(case, axis)}
         # Whole cases first, so that a slice's own tag has the last word.
         for (index, position), is_present in sorted(tags.items(), key=lambda tag: tag[0][1] is not None):

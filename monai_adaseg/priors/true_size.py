@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
 
-from monai_adaseg.priors.base import SizePrior, TargetCase, check_margin, true_sizes
+from monai_adaseg.priors.base import SizePrior, TargetCase, check_margin
 from monai_adaseg.priors.bounds import SizeBounds
+from monai_adaseg.priors.mask_sizes import true_sizes
 
 
 class TrueSizePrior(SizePrior):
@@ -24,5 +25,5 @@ class TrueSizePrior(SizePrior):
         self.margin = check_margin(margin)
 
     def __call__(self, case: TargetCase, axis: int | None = None) -> SizeBounds:
-        sizes, grid, mask_axis = true_sizes(case, self.num_classes, axis)
-        return SizeBounds(sizes[..., None] * np.array([1 - self.margin, 1 + self.margin]), grid, mask_axis)
+        sizes = true_sizes(case, self.num_classes, axis)
+        return replace(sizes, values=sizes.values * [1 - self.margin, 1 + self.margin])

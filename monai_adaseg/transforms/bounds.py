@@ -37,6 +37,10 @@ class ComputeSizeBounds(Transform):
         include_background: bool = True,
         min_coverage: float = 1.0,
     ) -> None:
+        if not isinstance(prior, SizePrior):
+            raise InputError(f"The prior must be a SizePrior, not {prior!r}. monai_adaseg.priors.make_prior makes one.")
+        if not 0 <= min_coverage <= 1:
+            raise InputError(f"min_coverage is a share, from 0 to 1, not {min_coverage!r}.")
         self.prior = prior
         self.slice_axis = slice_axis
         self.include_background = include_background
@@ -52,7 +56,8 @@ class ComputeSizeBounds(Transform):
         axis = None if axis is None else axis % dims
         name = name or Path(str(image.meta.get("filename_or_obj", "the image"))).name
         case = TargetCase(name, loaded, label if self.prior.opens_masks else None)
-        values = self.prior(case, None if axis is None else grid.axis_in(loaded, axis)).on(grid, axis, self.min_coverage)
+        bounds = self.prior(case, None if axis is None else grid.axis_in(loaded, axis))
+        values = bounds.on(grid, axis, self.min_coverage)
         if self.include_background:
             values = np.concatenate([np.broadcast_to([0, np.inf], values[:1].shape), values])
         return torch.as_tensor(values, dtype=torch.float32)
@@ -97,8 +102,8 @@ def check_bounds_are_current(batch: Mapping[Hashable, Any]) -> None:
     image = batch.get("image")
     if "bounds_grid" not in batch or not isinstance(image, MetaTensor):
         return
-    now = _grid_numbers(image.affine.reshape(-1, *image.affine.shape[-2:])[0], image.shape[2:])
-    then = batch["bounds_grid"][0]
+    affines = image.affine.reshape(-1, *image.affine.shape[-2:])
+    now, then = torch.stack([_grid_numbers(affine, image.shape[2:]) for affine in affines]), batch["bounds_grid"]
     if now.shape != then.shape or not torch.allclose(now, then, atol=1e-3):
         raise InputError(
             "The target image was cropped or resampled after its bounds were computed, so they no longer describe "
