@@ -18,6 +18,13 @@ class TrainingError(AdasegError, RuntimeError):
     """Training stopped early. The last good checkpoint is kept."""
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """What went wrong, from under the ``RuntimeError`` layers that MONAI's configs and transforms add."""
+    while not isinstance(error, AdasegError) and error.__cause__ is not None:
+        error = error.__cause__
+    return error
+
+
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a misspelt ``name``, with the nearest valid one and, when they are few, all of them."""
     choices = sorted(valid)

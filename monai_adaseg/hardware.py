@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
 import torch
+import torch.distributed as dist
 from torch import nn
 
 from monai_adaseg.errors import InputError, unknown_name
@@ -12,12 +15,23 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device; by default a CUDA GPU if there is one, else the CPU."""
-    if name is None or name == "auto":
-        return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    if name in (None, "auto", "cuda") and torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+    if name in (None, "auto"):
+        return torch.device("cpu")
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError, ImportError):
         raise InputError(f"The device {str(name)!r} is not available here. Use cpu, or leave it out.") from None
+
+
+def join_process_group(device: str | torch.device | None = None) -> None:
+    """Joins the processes that ``torchrun`` started."""
+    device = choose_device(device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
 
 
 def autocast_dtype(device: torch.device, precision: str = "auto") -> torch.dtype | None:

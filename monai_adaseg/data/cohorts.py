@@ -27,7 +27,8 @@ class Cohorts:
         seed: of that split.
 
     Attributes:
-        facts: the grid and class thicknesses of each source case, held-out ones included.
+        source_facts: the grid and class thicknesses of each source case, held-out ones included.
+        served_facts: those of the images that the model is for: the target's, or else the source's.
     """
 
     def __init__(
@@ -56,11 +57,12 @@ class Cohorts:
         self.monitor = find(monitor, "required", target_contrast)
         try:
             groups = {"source": labelled, "target": self.target, "monitor": self.monitor}
-            self.facts = survey_cases(groups, spatial_dims)["source"]
+            facts = survey_cases(groups, spatial_dims)
         except InputError as error:
             problems.append(str(error))
         if problems:
             raise InputError("\n".join(dict.fromkeys(problems)))
+        self.source_facts, self.served_facts = facts["source"], facts["target"] or facts["source"]
         self.source, self.validation = split_cases(labelled, validation_fraction, seed)
         self.source_masks = [case["label"] for case in labelled]
         self.learns_target_masks = not _files(labelled).isdisjoint(_files(self.target))

@@ -80,15 +80,9 @@ class Plan:
             full.insert(self.slice_axis, 1)
         return replace(self, multiple=full, window=round_up(self.window, full))
 
-    def with_array_layout(self, cases: Sequence[CaseFacts]) -> Plan:
-        """Assumes that bare arrays are laid out like the file of median voxel size among ``cases``."""
-        if self.spacing is None:
-            return self
-        typical = sorted((case.grid for case in cases), key=lambda grid: grid.voxel_size())[len(cases) // 2]
-        affine = np.eye(4)
-        for axis, world in enumerate(typical.anatomical_axes):
-            affine[:3, axis] = np.eye(3)[world] * typical.spacing[axis] * np.sign(typical.affine[world, axis])
-        return replace(self, array_affine=(affine.round(4) + 0.0).tolist())
+    def for_arrays_like(self, cases: Sequence[CaseFacts]) -> Plan:
+        """Assumes that a bare array is laid out like the typical one of ``cases``, if there are any."""
+        return replace(self, array_affine=_typical_affine(cases)) if cases and self.spacing else self
 
 
 def round_up(shape: Sequence[int], multiple: Sequence[int]) -> list[int]:
@@ -96,6 +90,8 @@ def round_up(shape: Sequence[int], multiple: Sequence[int]) -> list[int]:
 
 
 def count_classes(source: Sequence[CaseFacts]) -> int:
+    if not source:
+        raise InputError("Give labelled images with --source DIR (dataset_dir in a bundle), or a model with --from.")
     found = {index for case in source for index in case.thickness}
     if not found:
         raise InputError("Every source mask is empty, so there is nothing to learn. Check the labels folder.")
@@ -150,6 +146,15 @@ def plan_volumes(
         shape[(np.where(shape > 1, shape * chosen, 0)).argmax()] -= 1
     plan = Plan(num_classes, shape.astype(int).tolist(), [1, 1, 1], [], chosen.round(4).tolist(), slice_axis)
     return _with_strides(plan, np.delete(chosen, [] if slice_axis is None else slice_axis).tolist(), levels)
+
+
+def _typical_affine(cases: Sequence[CaseFacts]) -> list[list[float]]:
+    """The axis order and spacing of the file of median voxel size."""
+    typical = sorted((case.grid for case in cases), key=lambda grid: grid.voxel_size())[len(cases) // 2]
+    affine = np.eye(4)
+    for axis, world in enumerate(typical.anatomical_axes):
+        affine[:3, axis] = np.eye(3)[world] * typical.spacing[axis] * np.sign(typical.affine[world, axis])
+    return (affine.round(4) + 0.0).tolist()
 
 
 def _per_axis(name: str, value: object, dims: int, kind: type) -> list:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from monai.data import MetaTensor
 from monai.transforms import Compose, SpatialCropd
 from torch.utils.data import DataLoader, Dataset
 
@@ -78,7 +79,7 @@ class Stream:
 
     def _sample(self, item: int, seed: int) -> dict[str, torch.Tensor]:
         index, position = self.items[item]
-        case, axis = dict(self.dataset[index]), self.slice_axis
+        case, axis = {key: _fresh(value) for key, value in self.dataset[index].items()}, self.slice_axis
         if axis is not None:
             images = [key for key in ("image", "label") if isinstance(case.get(key), torch.Tensor)]
             case = SpatialCropd(images, roi_slices=[*[slice(None)] * axis, slice(position, position + 1)])(case)
@@ -87,6 +88,11 @@ class Stream:
         if axis is not None:
             sample = {key: value.select(1 if key == "bounds" else 1 + axis, 0) for key, value in sample.items()}
         return sample
+
+
+def _fresh(value: Any) -> Any:
+    """Transforms write their history into a tensor, which must not pile up in the cache."""
+    return MetaTensor(value.as_tensor(), meta=dict(value.meta)) if isinstance(value, MetaTensor) else value
 
 
 @functools.lru_cache(maxsize=8)
@@ -125,19 +131,32 @@ class SeededBatches(Dataset):
             sources = {identity: item for item, identity in enumerate(source.identities())}
             self.partners = {item: sources[key] for item, key in enumerate(target.identities()) if key in sources}
 
-    def __getitem__(self, place: tuple[str, bool, int]) -> Batch:
-        stage, uses_target, step = place
+    def check(self, stages: Sequence[Stage]) -> None:
+        """Makes sure that every case that these stages need can be served."""
+        if any(stage.uses_source for stage in stages):
+            if not self.source:
+                raise InputError("This method needs labelled images. Give --source DIR (dataset_dir in a bundle).")
+            self.source.check()
+        if any(stage.uses_target for stage in stages):
+            if not self.target:
+                raise InputError("This method needs images to adapt to. Give --target DIR (target_dir in a bundle).")
+            self.target.check()
+
+    def __getitem__(self, place: tuple[str, tuple[str, ...], int]) -> Batch:
+        stage, domains, step = place
+        streams = {"source": self.source, "target": self.target}
         number = step * self.world_size + self.rank
-        items = self.source.draw(derive_seed(self.seed, stage, "source"), number)
-        batch = {}
-        if uses_target and self.target is not None:
-            targets = self.target.draw(derive_seed(self.seed, stage, "target"), number)
-            batch["target"] = self.target.batch(targets, derive_seed(self.seed, stage, step, self.rank, "target"))
-            for slot, target in enumerate(targets[: len(items)]):
-                items[slot] = self.partners.get(target, items[slot])
-        return {"source": self.source.batch(items, derive_seed(self.seed, stage, step, self.rank, "source")), **batch}
+        used = {domain: stream for domain in domains if (stream := streams[domain]) is not None}
+        items = {domain: stream.draw(derive_seed(self.seed, stage, domain), number) for domain, stream in used.items()}
+        for slot, (_, target) in enumerate(zip(items.get("source", ()), items.get("target", ()), strict=False)):
+            items["source"][slot] = self.partners.get(target, items["source"][slot])
+        return {
+            domain: stream.batch(items[domain], derive_seed(self.seed, stage, step, self.rank, domain))
+            for domain, stream in used.items()
+        }
 
     def of_stage(self, stage: Stage, start: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
         """The stage's batches from step ``start`` on."""
-        places = ((stage.name, stage.uses_target, step) for step in range(start, stage.steps))
+        domains = ("source",) * stage.uses_source + ("target",) * stage.uses_target
+        places = ((stage.name, domains, step) for step in range(start, stage.steps))
         return iter(DataLoader(self, None, sampler=places, num_workers=self.num_workers, pin_memory=pin_memory))

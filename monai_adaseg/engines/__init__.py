@@ -1,0 +1,19 @@
+"""The training step, the trainer, and the run folder."""
+
+from monai_adaseg.engines.blueprint import Blueprint
+from monai_adaseg.engines.handlers import DiceMonitor, TrainingProgress
+from monai_adaseg.engines.provenance import Provenance
+from monai_adaseg.engines.run import TrainingRun
+from monai_adaseg.engines.step import train_step
+from monai_adaseg.engines.trainer import AdaptationTrainer, build_optimizers
+
+__all__ = [
+    "AdaptationTrainer",
+    "Blueprint",
+    "DiceMonitor",
+    "Provenance",
+    "TrainingProgress",
+    "TrainingRun",
+    "build_optimizers",
+    "train_step",
+]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import torch
 from torch import nn
 
@@ -31,3 +33,12 @@ class InferenceNetwork(nn.Module):
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         with torch.autocast(image.device.type, torch.bfloat16, enabled=self.dtype is not None):
             return getattr(self.network, self.entry)(image.as_subclass(torch.Tensor)).float()
+
+
+def optimize_for_inference(network: nn.Module, example: torch.Tensor, precision: str = "auto") -> nn.Module:
+    """
+    A faster copy of ``network``, for sustained prediction on batches like ``example`` and on its device.
+
+    The network itself is left as it is.
+    """
+    return InferenceNetwork(copy.deepcopy(network), example.device, precision)

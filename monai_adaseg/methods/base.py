@@ -36,6 +36,7 @@ class Stage:
         updates: the optimiser steps made on each batch.
         uses_target: whether its batches need target images.
         lr_factor: maps the share of the stage that is done, from 0 to 1, to a multiple of the learning rate.
+        uses_source: whether its batches need source images.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Stage:
     updates: tuple[Update, ...]
     uses_target: bool = True
     lr_factor: Callable[[float], float] = constant
+    uses_source: bool = True
 
 
 class AdaptationMethod(nn.Module, ABC):

@@ -1,0 +1,50 @@
+"""Training and scoring through the real commands, resumably. Every table is made of these."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import monai_adaseg as ada
+
+
+def options(description: str | None, rows: Iterable[str]) -> argparse.Namespace:
+    """The arguments that every table takes."""
+    names = list(rows)
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds cxr/ and spine/")
+    parser.add_argument("--output", type=Path, required=True, help="for the runs; repeat the command to resume")
+    parser.add_argument("--rows", nargs="+", choices=names, default=names, help="only these")
+    parser.add_argument("--device")
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    arguments = parser.parse_args()
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s), device {arguments.device or 'auto'}")
+    return arguments
+
+
+def trained(folder: Path, bundle: str, **arguments: Any) -> dict[str, Any]:
+    """The record of the run in ``folder``, which is started or continued as need be."""
+    return ada.train(bundle, folder, resume=True, **arguments)
+
+
+def scored(model: Path, test: Path, use: str = "segment", device: str | None = None) -> dict[str, Any]:
+    """The summary of a model's scores on a labelled folder."""
+    folder = model.parent / "scores" / "-".join([model.name, *test.parts[-2:], use])
+    if not (folder / "summary.json").exists():
+        ada.predict(model, test / "images", folder, use=use, device=device).exit_if_failed()
+        ada.evaluate(folder, test / "labels", folder)
+    return json.loads((folder / "summary.json").read_text())
+
+
+def mean_and_spread(statistics: dict[str, Any], digits: int = 3) -> str:
+    return "-" if statistics["sd"] is None else f"{statistics['mean']:.{digits}f} ± {statistics['sd']:.{digits}f}"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])

@@ -1,0 +1,242 @@
+# Trains on pictures. Overlays follow in this order: preset_*.yaml, method_*.yaml, multi_gpu_train.yaml.
+
+# Files
+bundle_root: .
+dataset_dir: null  # the labelled source
+target_dir: null
+monitor_dir: null  # labelled target images, for a report-only curve
+output_dir: null
+from_model: null
+prior_file: null
+source_contrast: null
+target_contrast: null
+resume: false
+
+# Recipe
+method_name: constrained
+preset: fast
+seed: 0
+class_names: null  # of the foreground classes, in order
+takes_prior: true
+prior: source
+prior_margin: 0.1
+prior_sizes: null
+constraint_weight: 1.0
+constraint_normalization: relative
+source_steps: 2000
+adapt_steps: 1000
+batch_size: 8
+learning_rate: 0.003
+validation_fraction: 0.1
+val_interval: 200
+
+# Grid and network
+image_size: 128
+architecture:
+  name: UNet
+  channels: [16, 32, 64, 96, 128]
+  strides: $@data_plan.strides
+  num_res_units: 2
+
+# Hardware
+device: {_target_: monai_adaseg.hardware.choose_device}
+precision: auto
+num_workers: 0
+checkpoint_seconds: 60
+
+start:
+  _target_: monai_adaseg.models.SavedModel
+  _disabled_: $not @from_model
+  model: "@from_model"
+cohorts:
+  _target_: monai_adaseg.data.Cohorts
+  spatial_dims: 2
+  source: "@dataset_dir"
+  target: "@target_dir"
+  monitor: "@monitor_dir"
+  target_masks: $@prior == 'true_size' or (@prior == 'tags' and not @prior_file)
+  source_contrast: "@source_contrast"
+  target_contrast: "@target_contrast"
+  validation_fraction: "@validation_fraction"
+  seed: "@seed"
+derive_plan: {_target_: monai_adaseg.data.plan_pictures, _mode_: callable, size: "@image_size"}
+data_plan: $@start.plan_for(2) if @start else @derive_plan(@cohorts.source_facts)
+blueprint:
+  _target_: monai_adaseg.engines.Blueprint
+  description: "@architecture"
+  plan: "@data_plan"
+  cohorts: "@cohorts"
+  seed: "@seed"
+  start: "@start"
+plan: $@blueprint.plan
+network_def: $@blueprint.network
+
+size_prior:
+  _target_: monai_adaseg.priors.make_prior
+  _disabled_: $not @prior
+  name: "@prior"
+  num_classes: $@plan.num_classes
+  source_masks: $@cohorts.source_masks
+  file: "@prior_file"
+  sizes: "@prior_sizes"
+  margin: "@prior_margin"
+  physical: false  # a film is framed around the patient
+size_term:
+  _target_: monai_adaseg.methods.BoundsTerm
+  weight: "@constraint_weight"
+  loss:
+    _target_: monai_adaseg.losses.SizeConstraintLoss
+    softmax: true
+    include_background: false
+    normalization: "@constraint_normalization"
+
+supervised_loss: {_target_: monai.losses.DiceCELoss, softmax: true, include_background: false, batch: true}
+source_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable}
+adapt_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable, peak: 0.5}
+method:
+  _target_: monai_adaseg.methods.ConstrainedAdaptation
+  network: "@network_def"
+  target_terms: {size: "@size_term"}
+  source_steps: $0 if @start else @source_steps
+  adapt_steps: "@adapt_steps"
+  supervised_loss: "@supervised_loss"
+  source_lr_factor: "@source_schedule"
+  adapt_lr_factor: "@adapt_schedule"
+optimizers:
+  _target_: monai_adaseg.engines.build_optimizers
+  method: "@method"
+  lr: "@learning_rate"
+
+load_image: {_target_: monai_adaseg.io.LoadImageCased, keys: image}
+load_labelled: {_target_: monai_adaseg.io.LoadImageCased, keys: [image, label]}
+regrid_image: {_target_: monai_adaseg.transforms.ToModelGridd, keys: image, size: $@plan.window}
+scale:
+  _target_: monai.transforms.ScaleIntensityRangePercentilesd
+  keys: image
+  lower: 0.5
+  upper: 99.5
+  b_min: -1
+  b_max: 1
+  clip: true
+postprocessing:
+  _target_: monai.transforms.Compose
+  transforms:
+    - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
+    - {_target_: monai_adaseg.transforms.KeepLargestRegionsd, keys: pred, count: 2}
+
+source_augmentations:
+  - _target_: monai.transforms.RandAffined
+    keys: [image, label]
+    prob: 0.95
+    rotate_range: [0.2]
+    scale_range: [0.25, 0.25]
+    translate_range: $@plan.shifts(0.1)
+    spatial_size: $@plan.window
+    cache_grid: true
+    padding_mode: border
+  - {_target_: monai_adaseg.transforms.RandOpacityd, keys: image, prob: 0.7}
+  - {_target_: monai_adaseg.transforms.RandIntensityRemapd, keys: image, prob: 0.7, monotone_prob: 1.0}
+target_augmentations: []
+add_background: {_target_: monai_adaseg.transforms.AddBackgroundd, keys: label}
+add_bounds:
+  _target_: monai_adaseg.transforms.SizeBoundsd
+  _disabled_: $not @size_prior
+  keys: image
+  prior: "@size_prior"
+
+source_stream:
+  _target_: monai_adaseg.data.Stream
+  dataset: "@train#dataset"
+  transforms: $[*@source_augmentations, @add_background]
+  batch_size: "@batch_size"
+target_stream:
+  _target_: monai_adaseg.data.Stream
+  dataset:
+    _target_: monai.data.CacheDataset
+    data: $@cohorts.target
+    transform: {_target_: monai.transforms.Compose, transforms: ["@load_image", "@regrid_image", "@scale"]}
+    progress: false
+  transforms: $[*@target_augmentations, @add_bounds]
+  batch_size: "@batch_size"
+
+validate:
+  preprocessing: {_target_: monai.transforms.Compose, transforms: ["@load_labelled", "@regrid_image", "@scale"]}
+  dataset:
+    _target_: monai.data.CacheDataset
+    data: $@cohorts.validation
+    transform: "@validate#preprocessing"
+    progress: false
+  monitor_dataset:
+    _target_: monai.data.CacheDataset
+    data: $@cohorts.monitor
+    transform: "@validate#preprocessing"
+    progress: false
+
+train:
+  preprocessing:
+    _target_: monai.transforms.Compose
+    transforms:
+      - "@load_labelled"
+      - _target_: monai_adaseg.transforms.ToModelGridd
+        keys: [image, label]
+        size: $@plan.window
+        num_classes: $@plan.num_classes
+      - "@scale"
+  dataset:
+    _target_: monai.data.CacheDataset
+    data: $@cohorts.source
+    transform: "@train#preprocessing"
+    progress: false
+  inferer: {_target_: monai.inferers.SimpleInferer}
+  handlers:
+    - _target_: monai_adaseg.engines.DiceMonitor
+      source: "@validate#dataset"
+      target: "@validate#monitor_dataset"
+      inferer: "@train#inferer"
+      postprocessing: "@postprocessing"
+      interval: "@val_interval"
+    - _target_: monai_adaseg.engines.TrainingProgress
+  trainer:
+    _target_: monai_adaseg.engines.AdaptationTrainer
+    device: "@device"
+    method: "@method"
+    optimizers: "@optimizers"
+    batches:
+      _target_: monai_adaseg.data.SeededBatches
+      source: "@source_stream"
+      target: "@target_stream"
+      seed: "@seed"
+      num_workers: "@num_workers"
+    max_epochs: null  # stops early, after that many hundred steps
+    precision: "@precision"
+    max_grad_norm: 5.0
+    train_handlers: "@train#handlers"
+
+overrides: null
+provenance:
+  _target_: monai_adaseg.engines.Provenance
+  settings:
+    method: "@method_name"
+    preset: "@preset"
+    prior: "@prior"
+    seed: "@seed"
+    class_names: "@class_names"
+    prior_margin: "@prior_margin"
+    constraint_weight: "@constraint_weight"
+    batch_size: "@batch_size"
+    learning_rate: "@learning_rate"
+  method: "@method"
+  blueprint: "@blueprint"
+  cohorts: "@cohorts"
+  prior: "@size_prior"
+  start: "@start"
+  overrides: "@overrides"
+training_run:
+  _target_: monai_adaseg.engines.TrainingRun
+  output_dir: "@output_dir"
+  bundle_root: "@bundle_root"
+  resume: "@resume"
+  checkpoint_seconds: "@checkpoint_seconds"
+
+run:
+  - $@training_run.train(@train#trainer, @provenance)

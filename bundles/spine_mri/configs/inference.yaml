@@ -1,0 +1,82 @@
+bundle_root: .
+dataset_dir: null  # files and folders to predict
+output_dir: predictions
+use: segment
+dicom_seg: false
+overwrite: false
+device: {_target_: monai_adaseg.hardware.choose_device}
+precision: auto
+
+# Training writes these three.
+class_names: [background, vertebral body]
+plan:
+  num_classes: 2
+  window: [20, 80, 112]
+  multiple: [4, 16, 16]
+  strides: [[1, 2, 2], [2, 2, 2], [2, 2, 2], [1, 2, 2]]
+  spacing: [4.0, 2.0, 2.0]
+  slice_axis: null
+  array_affine: null
+network_def:
+  _target_: monai.networks.nets.UNet
+  spatial_dims: 3
+  in_channels: 1
+  out_channels: 2
+  channels: [16, 32, 64, 96, 128]
+  strides: [[1, 2, 2], [2, 2, 2], [2, 2, 2], [1, 2, 2]]
+  num_res_units: 2
+
+model: {_target_: monai_adaseg.models.SavedModel, model: "@bundle_root"}
+network: $@model.load_into(@network_def)
+preprocessing:
+  _target_: monai.transforms.Compose
+  transforms:
+    - {_target_: monai_adaseg.io.LoadImageCased, keys: image, spatial_dims: 3}
+    - _target_: monai_adaseg.transforms.ToModelGridd
+      keys: image
+      spacing: "@plan#spacing"
+      array_affine: "@plan#array_affine"
+    - _target_: monai.transforms.ScaleIntensityRangePercentilesd
+      keys: image
+      lower: 0.5
+      upper: 99.5
+      b_min: -1
+      b_max: 1
+      clip: true
+inferer:
+  _target_: monai_adaseg.inference.PlannedWindowInferer
+  window: "@plan#window"
+  multiple: "@plan#multiple"
+  slice_axis: "@plan#slice_axis"
+postprocessing:
+  _target_: monai.transforms.Compose
+  transforms:
+    - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
+pipeline:
+  _target_: monai_adaseg.inference.InferencePipeline
+  network: "@network"
+  inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  device: "@device"
+  precision: "@precision"
+  use: "@use"
+
+dataset:
+  _target_: monai.data.Dataset
+  data: {_target_: monai_adaseg.inference.images_to_predict, inputs: "@dataset_dir", output_dir: "@output_dir"}
+  transform: "@preprocessing"
+evaluator:
+  _target_: monai_adaseg.inference.Predictor
+  dataset: "@dataset"
+  pipeline: "@pipeline"
+  model: "@model"
+  overwrite: "@overwrite"
+  writer:
+    _target_: monai_adaseg.inference.ResultWriter
+    output_dir: "@output_dir"
+    class_names: "@class_names"
+    use: "@use"
+    dicom_seg: "@dicom_seg"
+predictions: $@evaluator.run()
+run:
+  - $@predictions.exit_if_failed()

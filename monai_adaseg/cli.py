@@ -1,0 +1,135 @@
+"""The ``adaseg`` command. It imports torch only once there is work to do."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import monai_adaseg
+from monai_adaseg.errors import AdasegError, InputError
+
+DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    command = options.pop("command")
+    logger, console = logging.getLogger("monai_adaseg"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(console)
+    try:
+        return command(**options)
+    except (AdasegError, OSError) as error:
+        print(f"adaseg: {error}", file=sys.stderr)
+        return UNUSABLE if isinstance(error, InputError) else SOME_FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        logger.removeHandler(console)
+
+
+def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
+    record = monai_adaseg.train(settings=dict(settings), **options)
+    print(
+        f"{record['method']}: {record['steps']} steps in {record['minutes']:.1f} min, {record['status']}. "
+        f"Target annotation used: {record['target_annotation']}. The model is in {options['output']}."
+    )
+    return DONE
+
+
+def _predict(**options: Any) -> int:
+    predictions = monai_adaseg.predict(**options)
+    failed = len(predictions.failed)
+    print(f"{len(predictions.rows) - failed} done, {failed} failed. See {predictions.folder / 'cases.csv'}.")
+    return SOME_FAILED if failed else DONE
+
+
+def _evaluate(**options: Any) -> int:
+    from monai_adaseg.reporting.summary import format_summary
+
+    summary = monai_adaseg.evaluate(**options)
+    print(format_summary(summary))
+    return SOME_FAILED if summary["failed"] else DONE
+
+
+def _demo(**options: Any) -> int:
+    from monai_adaseg.demo import run_demo
+
+    print(run_demo(**options))
+    return DONE
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    import yaml
+
+    key, equals, value = text.partition("=")
+    try:
+        if key and equals:
+            return key.strip(), _with_exponents(yaml.safe_load(value)) if value[:1] not in "$@" else value or None
+    except yaml.YAMLError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE with a YAML value, such as adapt_steps=200")
+
+
+def _with_exponents(value: Any) -> Any:
+    """YAML 1.1 takes 1e-3 for text."""
+    if isinstance(value, dict):
+        return {key: _with_exponents(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_exponents(each) for each in value]
+    return float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]*\d[eE][-+]?\d+", value) else value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="adaseg",
+        description="Medical image segmentation under domain shift.",
+        epilog="Exit status: 0 all done; 1 some cases failed; 2 wrong usage or unusable input, nothing done.",
+    )
+    parser.add_argument("--version", action="version", version=monai_adaseg.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any, summary: str, uses_device: bool = True) -> Any:
+        subparser = commands.add_parser(function.__name__[1:], help=summary, description=summary.capitalize() + ".")
+        subparser.set_defaults(command=function)
+        if uses_device:
+            subparser.add_argument("--device", help="such as cpu or cuda:1 (default: the best one present)")
+        return subparser.add_argument
+
+    add = command(_demo, "train and adapt on generated images")
+    add("bundle", nargs="?", default="spine_mri", metavar="BUNDLE", help="spine_mri (default) or cxr_lung")
+    add("--output", metavar="DIR", help="a new folder (default: adaseg-demo, numbered if that exists)")
+
+    add = command(_train, "train on labelled source images, and adapt to target images")
+    add("bundle", metavar="BUNDLE", help="cxr_lung for pictures, spine_mri for volumes")
+    add("--output", required=True, metavar="RUN", help="a new folder, which becomes a MONAI bundle")
+    add("--source", action="append", metavar="DIR", help="a folder with images/ and labels/, or a case list")
+    add("--target", action="append", metavar="DIR", help="the images to adapt to; both can be repeated")
+    add("--from", dest="from_model", metavar="MODEL", help="start from this run folder or shipped model")
+    add("--method", metavar="NAME", help="source_only, constrained, adversarial or adain_kd")
+    add("--prior", metavar="NAME", help="source, table, tags or true_size")
+    add("--prior-file", metavar="CSV", help="the sizes or tags of the table or tags prior")
+    add("--preset", default="fast", metavar="NAME", help="fast (default) or paper")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--set", dest="settings", action="append", type=_setting, default=[], metavar="KEY=VALUE", help="a config id")
+    add("--monitor", action="append", metavar="DIR", help="labelled target images, for a report-only Dice curve")
+    add("--resume", action="store_true", help="continue RUN; give the same options as at first")
+
+    add = command(_predict, "write a mask for each image")
+    add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")
+    add("inputs", nargs="+", metavar="INPUT", help="files, folders or a case list")
+    add("--output", required=True, metavar="DIR", help="gets masks/ and cases.csv")
+    add("--use", default="segment", help="segment (default); with adain_kd, translate_then_segment or translate")
+    add("--dicom-seg", action="store_true", help="also write DICOM SEG for DICOM input")
+    add("--precision", default="auto", choices=["auto", "float32", "bfloat16"])
+    add("--overwrite", action="store_true", help="replace the results in DIR")
+
+    add = command(_evaluate, "score masks against labels", uses_device=False)
+    add("predictions", metavar="PREDICTIONS", help="the output of predict, or any folder of masks")
+    add("labels", metavar="LABELS", help="the true masks")
+    add("--output", required=True, metavar="DIR", help="gets scores.csv and summary.json")
+    return parser

@@ -1,0 +1,94 @@
+"""Writing a trained model as a MONAI bundle."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from monai_adaseg.engines.provenance import Provenance
+from monai_adaseg.engines.trainer import AdaptationTrainer
+from monai_adaseg.io import write_table
+from monai_adaseg.models import INFERENCE, WEIGHTS, write_bytes, write_json, write_tensors
+from monai_adaseg.reporting.figures import draw_curves
+
+METADATA, DATA_TERMS = "configs/metadata.json", "docs/data_license.txt"
+
+MODEL_CARD = """\
+# {name}, trained by {method}
+
+{description}
+
+| | |
+|---|---|
+| Method, preset, prior | {method}, {preset}, {prior} |
+| Target annotation used | {target_annotation} |
+| Source, held-out and target cases | {counts} |
+| Steps, minutes | {steps}, {minutes} |
+
+`run.json` has every setting. To predict:
+
+    adaseg predict THIS_FOLDER IMAGES --output OUT
+    python -m monai.bundle run --config_file configs/inference.yaml --dataset_dir IMAGES --output_dir OUT
+
+A bundle's config is code: run it only if you trust where it came from.
+This model is for research. It is not a medical device.
+"""
+
+
+def write_bundle(
+    folder: Path, bundle_root: Path, trainer: AdaptationTrainer, provenance: Provenance, record: Mapping[str, Any]
+) -> None:
+    """The inference config comes last, since it is what marks a folder as a model."""
+    for path in [bundle_root / "LICENSE", *(bundle_root / "configs").glob("*.*")]:
+        if path != bundle_root / INFERENCE:
+            write_bytes(folder / path.relative_to(bundle_root), path.read_bytes())
+    if provenance.start and (terms := provenance.start.root / DATA_TERMS).is_file():
+        write_bytes(folder / DATA_TERMS, terms.read_bytes())
+
+    weights = trainer.network.state_dict()
+    write_tensors(folder / WEIGHTS, {name: _portable(tensor) for name, tensor in weights.items()})
+    metadata = _metadata(json.loads((bundle_root / METADATA).read_bytes()), provenance, record)
+    write_json(folder / METADATA, metadata)
+    counts = ", ".join(str(len(names)) for names in record["cases"].values())
+    card = MODEL_CARD.format(name=metadata["name"], description=metadata["description"], counts=counts, **record)
+    write_bytes(folder / "docs/README.md", card.encode())
+
+    rows = trainer.history.rows
+    write_table(folder / "history.csv", rows, list(dict.fromkeys(column for row in rows for column in row)))
+    draw_curves(rows, folder / "docs/curves.png")
+
+    config = yaml.safe_load((bundle_root / INFERENCE).read_bytes())
+    config |= {"network_def": record["network"], "plan": record["plan"], "class_names": _class_names(provenance)}
+    write_bytes(folder / INFERENCE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
+
+
+def _portable(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.cpu().clone(memory_format=torch.contiguous_format)
+
+
+def _class_names(provenance: Provenance) -> list[str]:
+    """The bundle's names are for its own data, so a run's classes are numbered unless the user names them."""
+    given = provenance.settings.get("class_names") or (provenance.start.class_names[1:] if provenance.start else [])
+    numbered = [f"class {index}" for index in range(1, provenance.blueprint.plan.num_classes)]
+    return ["background", *map(str, given[: len(numbered)]), *numbered[len(given) :]]
+
+
+def _metadata(metadata: dict[str, Any], provenance: Provenance, record: Mapping[str, Any]) -> dict[str, Any]:
+    plan = provenance.blueprint.plan
+    tensors = metadata["network_data_format"]
+    tensors["inputs"]["image"]["spatial_shape"] = plan.network_window
+    tensors["outputs"]["pred"] |= {
+        "spatial_shape": plan.network_window,
+        "num_channels": plan.num_classes,
+        "channel_def": {str(index): name for index, name in enumerate(_class_names(provenance))},
+    }
+    return metadata | {
+        "description": f"Segments {', '.join(_class_names(provenance)[1:])}, as labelled in its training data.",
+        "data_source": "The cases named in run.json.",
+        **{f"{package}_version": record["versions"][package] for package in ("monai", "pytorch", "numpy")},
+    }
