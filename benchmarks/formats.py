@@ -36,9 +36,13 @@ def unit_range(array: np.ndarray) -> np.ndarray:
     return (array - array.min()) / np.ptp(array)
 
 
-def in_ras(array: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_ras(array: np.ndarray, affine: Any) -> tuple[np.ndarray, np.ndarray]:
     image = nib.as_closest_canonical(nib.Nifti1Image(array.astype(np.float32), np.asarray(affine)))
     return image.get_fdata(), image.affine
+
+
+def load_nifti(path: Path) -> Any:
+    return nib.load(path)
 
 
 def save_mask(mask: np.ndarray, image: MetaTensor, scratch: Path) -> Path:
@@ -53,7 +57,7 @@ def check_overlay(saved: Path, source: Path, image: MetaTensor, threshold: float
     if saved.suffix == ".png":
         require(np.array_equal(np.asarray(Image.open(saved)) == 255, image[0] > threshold), "the PNG does not overlay")
     elif ".nii" in source.name.lower():
-        original, mask = nib.load(source), nib.load(saved)
+        original, mask = load_nifti(source), load_nifti(saved)
         require(mask.shape == original.shape[:3], f"mask shape {mask.shape}")
         require(np.allclose(mask.affine, original.affine, atol=1e-3), "the mask has another affine")
         require(np.array_equal(mask.get_fdata().squeeze(), original.get_fdata().squeeze() > threshold), "mask moved")
@@ -90,9 +94,9 @@ def check_case(case: dict[str, Any], folder: Path, scratch: Path) -> None:
             require(image.meta["spacing_known"] and np.allclose(image.affine.diag()[:2], spacing), "wrong spacing")
     else:
         voxels, affine = in_ras(image[0].numpy(), image.affine)
-        expected = nib.load(reference)
-        require(np.array_equal(voxels, expected.get_fdata()), "differs from the reference volume")
-        require(not case.get("same_world", True) or np.allclose(affine, expected.affine, atol=1e-3), "wrong affine")
+        volume = load_nifti(reference)
+        require(np.array_equal(voxels, volume.get_fdata()), "differs from the reference volume")
+        require(not case.get("same_world", True) or np.allclose(affine, volume.affine, atol=1e-3), "wrong affine")
 
 
 def check_names(folder: Path, cases: list[dict[str, Any]]) -> None:

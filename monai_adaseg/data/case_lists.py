@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,11 @@ from typing import Any
 
 from monai_adaseg.data.files import Entry, Files, absolute, entries_of, fold, walk
 from monai_adaseg.errors import InputError
-from monai_adaseg.io.formats import split_suffix
+from monai_adaseg.io.formats import patient_key, split_suffix
 from monai_adaseg.io.tables import MissingColumnsError, read_table
 
 _LABEL_KEYS = ("label", "mask")
-_PATIENT_KEYS = ("patient", "patient_id", "subject", "subject_id")
+_PATIENT_KEYS = ("patient", "patient_id", "patientid", "subject", "subject_id", "subjectid")
 _SECTIONS = ("training", "validation", "test", "testing")
 
 
@@ -44,8 +45,7 @@ def read_case_list(
         except InputError as error:
             problems.append(str(error))
             continue
-        patient = _first(item, _PATIENT_KEYS)
-        image = image if patient is None else replace(image, patient=str(patient))
+        image = replace(image, patient=patient_key(_first(item, _PATIENT_KEYS)) or image.patient)
         pairs.append((image, masks[0] if len(masks) == 1 else masks or None))
     return pairs
 
@@ -64,7 +64,7 @@ def with_patients(images: Sequence[Entry], root: Path) -> list[Entry]:
             continue
         patients = {}
         for row in rows:
-            if patient := next(filter(None, map(row.text, _PATIENT_KEYS)), None):
+            if patient := patient_key(next(filter(None, map(row.text, _PATIENT_KEYS)), None)):
                 listed = row.text("image").replace("\\", "/")
                 patients[fold(str(absolute(folder / listed)))] = patient
                 if folder == root:
@@ -113,11 +113,16 @@ def _resolve(where: str, what: str, value: Any, folder: Path) -> list[Path]:
     texts = value if isinstance(value, list) else [value]
     if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
         raise InputError(f"{where} gives no path for the {what}. Fill it in, or remove the entry.")
-    paths = [absolute(folder / os.path.expanduser(text.strip().replace("\\", "/"))) for text in texts]
-    for path in paths:
-        if not os.path.exists(path):
-            raise InputError(f"{where}: the {what} {path} does not exist. Paths are relative to the list's folder.")
-    return paths
+    return [_existing(where, what, text.strip().replace("\\", "/"), folder) for text in texts]
+
+
+def _existing(where: str, what: str, text: str, folder: Path) -> Path:
+    # macOS spells an accent as two characters, in lists and in file names alike.
+    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    paths = [absolute(folder / os.path.expanduser(spelling)) for spelling in spellings]
+    if (path := next(filter(os.path.exists, paths), None)) is None:
+        raise InputError(f"{where}: the {what} {paths[0]} does not exist. Paths are relative to the list's folder.")
+    return path
 
 
 def _image(where: str, paths: Sequence[Path]) -> Entry:

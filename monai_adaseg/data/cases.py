@@ -1,7 +1,7 @@
 """Finding cases on disk.
 
 A case is a plain dict: ``name`` (unique, and safe as a relative path), ``image`` (a path, or the paths of a DICOM
-series), ``patient`` (for splitting only, never for output; None if unknown) and, only when it is labelled, ``label``
+series), ``patient`` (a digest, for splitting only; "" if unknown) and, only when it is labelled, ``label``
 (a path, or one path per lung).
 """
 
@@ -66,6 +66,10 @@ def find_images(inputs: Source, exclude: Sequence[PathLike] = ()) -> list[Case]:
     if not images and not problems:
         problems = [f"{path} {_NO_IMAGES}." for path in paths] or ["No image or folder was given."]
     raise_problems(problems)
+    taken = {file for image in images for file in paths_of(image.source)}
+    for file in files:
+        if file not in taken and not split_suffix(file.name)[1].startswith(".img"):  # Analyze is listed by its .hdr
+            logger.warning("%s is not an image in a known format, and is passed over.", file)
     return _cases([(image, None) for image in images])
 
 

@@ -27,13 +27,13 @@ class Entry:
         source: its file, or the files of its series.
         folders: the folders between the location that was searched and the entry.
         stem: its file's name without the suffix; for a series, its folder's name.
-        patient: an opaque key that is shared by one patient's images, where known.
+        patient: the ``patient_key`` that one patient's images share; "" if unknown.
     """
 
     source: Files
     folders: tuple[str, ...]
     stem: str
-    patient: str | None = None
+    patient: str = ""
 
     @property
     def path(self) -> str:

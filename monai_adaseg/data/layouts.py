@@ -19,6 +19,7 @@ _SIDE_FOLDER = re.compile(rf"{_SIDE}[ _-]?(?:masks?)?")
 _MASK_ENDING = re.compile(rf"(?:^|[ _.-])(?:{_SIDE}[ _-]?)?{_MASK_WORD}(?:[ _-]{_SIDE})?$")
 _SIDE_ENDING = re.compile(rf"[ _.-]{_SIDE}$")
 _CONTRAST_ENDING = re.compile(r"[_-](wat|fat|inn|opp|water|t1|t1w|t1ce|t2|t2w|flair|stir)$")
+_CHANNEL_ENDING = re.compile(r"_(000\d)$")
 _IMAGE_ENDING = re.compile(r"[_-](0000|img|image|pred|prediction)$")
 
 
@@ -82,8 +83,10 @@ def choose_contrast(images: Sequence[Entry], contrast: str | None, problems: lis
     """Keep one contrast of each scan (01_wat, or nnU-Net's 01_0000), renamed to the scan where it was chosen."""
     scans: dict[tuple[tuple[str, ...], str], dict[str, list[Entry]]] = {}
     kept = []
+    # Only nnU-Net numbers the channels of every file. Other data sets, such as AMOS, number their cases that way.
+    channels = all("imagestr" in map(fold, entry.folders) and _CHANNEL_ENDING.search(entry.stem) for entry in images)
     for entry in images:
-        scan, found = _scan_and_contrast(entry, contrast)
+        scan, found = _scan_and_contrast(entry, contrast, channels)
         if found:
             scans.setdefault((entry.folders, scan), {}).setdefault(found, []).append(entry)
         else:
@@ -161,12 +164,12 @@ def join_masks(owner: str, masks: Sequence[Entry], problems: list[str], both_sid
     return chosen[0].source if len(chosen) == 1 else tuple(mask.path for mask in chosen)
 
 
-def _scan_and_contrast(entry: Entry, contrast: str | None) -> tuple[str, str]:
+def _scan_and_contrast(entry: Entry, contrast: str | None, channels: bool) -> tuple[str, str]:
     endings = [_CONTRAST_ENDING]
     if contrast is not None:
         endings.insert(0, re.compile(rf"[_-]({re.escape(contrast.lower())})$"))
-    if "imagestr" in map(fold, entry.folders):
-        endings.append(re.compile(r"_(000\d)$"))
+    if channels:
+        endings.append(_CHANNEL_ENDING)
     for ending in endings:
         if match := ending.search(entry.stem.lower()):
             return entry.stem[: -len(match[0])], fold(match[1])

@@ -107,6 +107,9 @@ def _masks(path: Path, problems: list[str]) -> list[_Mask]:
         owned = {str(file) for _, label in pairs if label for file in paths_of(label)}
         is_dataset = owned or any(is_image_folder(name) for entry in entries for name in entry.folders)
         loose = [mask for mask in masks if mask.path not in owned] if is_dataset else entries
+        # Beside "left lung" and "right lung", SCR has folders for the heart and the clavicles.
+        halves = {(scope_of(entry.folders), entry.stem) for entry in entries if side_of(entry)}
+        loose = [mask for mask in loose if side_of(mask) or (scope_of(mask.folders[:-1]), mask.stem) not in halves]
 
     owners: dict[Files, list[Entry]] = {}
     for image, label in pairs:
@@ -127,7 +130,7 @@ def _masks(path: Path, problems: list[str]) -> list[_Mask]:
 
 def _loose_masks(entries: Sequence[Entry], problems: list[str]) -> list[tuple[Entry, _Mask]]:
     """Masks whose images are unknown, with left and right halves joined."""
-    groups: dict[object, list[Entry]] = {}
+    groups: dict[tuple[tuple[str, ...], str] | str, list[Entry]] = {}
     for entry in entries:
         # A name that only ends in _left may well be a whole case.
         is_half = side_of(entry) and not fold(entry.stem).endswith(("_left", "_right"))
@@ -147,8 +150,8 @@ def _claims(predicted: Sequence[_Mask], references: Sequence[_Mask], problems: l
     index: dict[str, list[int]] = {}
     for number, reference in enumerate(references):
         stems = [key for stem in reference.stems for key in (fold(stem), fold(stem).removesuffix("_0000"))]
-        for key in {*reference.images, *stems} - {""}:
-            index.setdefault(key, []).append(number)
+        for alias in {*reference.images, *stems} - {""}:
+            index.setdefault(alias, []).append(number)
 
     bids: dict[int, list[tuple[tuple[int, ...], _Mask]]] = {}
     for mask in predicted:
@@ -176,5 +179,5 @@ def _claims(predicted: Sequence[_Mask], references: Sequence[_Mask], problems: l
 
 def _nearness(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[int, bool]:
     """How many of their innermost folders two scopes share, and whether that is all of the second."""
-    shared = len(os.path.commonprefix([first[::-1], second[::-1]]))
+    shared = max(count for count in range(len(second) + 1) if first[::-1][:count] == second[::-1][:count])
     return shared, shared == len(second)

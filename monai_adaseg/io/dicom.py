@@ -49,13 +49,12 @@ def decode_dicom(paths: Sequence[Path], is_mask: bool) -> Raster:
     check_shape(path, shape[::-1])
     affine = _affine(planes)
     volume = np.empty(shape, np.float32)
-    loaded, frames = None, np.empty(0)
+    loaded: Path | None = None
     for index, plane in enumerate(planes):
         with decoding(plane.path):
             if plane.path != loaded:
                 loaded, frames = plane.path, _stored_values(_read(plane.path)).reshape(-1, *shape[1:])
-            rescale = _frame_tags(plane.header, plane.frame, "PixelValueTransformationSequence")
-            volume[index] = pixels.apply_modality_lut(frames[plane.frame], rescale)
+            volume[index] = _rescaled(frames[plane.frame], plane.header, plane.frame)
     # Windows are left out: scanners set them slice by slice, which would stripe the volume.
     return world_raster(path, (volume if is_mask else _positive(volume, header)).T, affine, "auto")
 
@@ -68,7 +67,7 @@ def read_headers(paths: Sequence[Path]) -> dict[Path, Dataset]:
         if len(groups) != 1:
             raise InputError(f"{paths[0]} is a folder with {len(groups)} DICOM series. Name one image or one series.")
         paths = groups[0].paths
-    headers = {}
+    headers: dict[Path, Dataset] = {}
     for path in paths:
         with decoding(path):
             if format_of(path) != "dicom":
@@ -152,17 +151,27 @@ def _affine(planes: Sequence[Plane]) -> np.ndarray:
 
 
 def _radiograph(path: Path, header: Dataset, is_mask: bool) -> Raster:
-    array = pixels.apply_modality_lut(
-        _stored_values(_read(path)), _frame_tags(header, 0, "PixelValueTransformationSequence")
-    )
+    array = _rescaled(_stored_values(_read(path)), header)
     if not is_mask and header.PhotometricInterpretation.startswith("MONOCHROME"):
         array = _positive(_windowed(array, header).astype(np.float32), header)
     return replace(flat_raster(array, _spacing(header)), lossy=header.get("LossyImageCompression") == "01")
 
 
+def _rescaled(array: np.ndarray, header: Dataset, frame: int = 0) -> np.ndarray:
+    tags = _frame_tags(header, frame, "PixelValueTransformationSequence")
+    if tags.get("ModalityLUTSequence"):
+        return pixels.apply_modality_lut(array, tags)
+    # Anonymisers leave these tags empty, which pydicom's own function does not expect.
+    return array * np.float32(tags.get("RescaleSlope") or 1) + np.float32(tags.get("RescaleIntercept") or 0)
+
+
 def _windowed(array: np.ndarray, header: Dataset) -> np.ndarray:
     if header.get("VOILUTSequence"):
-        return pixels.apply_voi(np.rint(array).astype(np.int64), header)
+        # pydicom holds its indices in the entries' type, so it would wrap in an 8-bit table or beyond a 16-bit one.
+        table = header.VOILUTSequence[0]
+        entries, first, _ = table.LUTDescriptor
+        table.LUTDescriptor = [entries, first, 16]
+        return pixels.apply_voi(np.minimum(np.rint(array), first + 0xFFFF).astype(np.int64), header)
     width: Any = header.get("WindowWidth")
     if width and header.get("WindowCenter") is not None and np.ravel(width)[0] >= 1:  # some exporters write 0 for none
         return pixels.apply_windowing(array, header)

@@ -11,10 +11,11 @@ from monai_adaseg.errors import InputError
 from monai_adaseg.io.atomic import atomic_path
 from monai_adaseg.io.formats import PathLike, Source, describe, paths_of
 
-# Tags that the standard wants present even if empty, and that anonymisers delete.
-_MAY_BE_EMPTY = (
+# highdicom fails where an anonymiser deleted or garbled one of these, and quotes a patient's name in its warnings.
+# So it sees them blank, and they are copied afterwards.
+_DETAILS = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 
 
@@ -34,6 +35,7 @@ def write_dicom_seg(mask: np.ndarray, source: Source, path: PathLike, class_name
     except ImportError:
         raise InputError("DICOM SEG needs highdicom. Run: pip install 'monai-adaseg[dicom-seg]'") from None
     from pydicom import uid
+    from pydicom.datadict import dictionary_VR
     from pydicom.sr.codedict import codes
 
     from monai_adaseg.io.dicom import read_headers, sorted_planes
@@ -51,9 +53,10 @@ def write_dicom_seg(mask: np.ndarray, source: Source, path: PathLike, class_name
         images = [plane.header for plane in planes]
     elif planes:
         frames = frames[np.argsort([plane.frame for plane in planes])]
+    details = [images[0][tag] for tag in _DETAILS if tag in images[0]]
     for image in images:
-        for tag in _MAY_BE_EMPTY:
-            image.setdefault(tag, "")
+        for tag in _DETAILS:
+            image.add_new(tag, dictionary_VR(tag), None)
         if planes and "NumberOfFrames" not in image and not image.get("SliceThickness"):
             image.SliceThickness = f"{np.linalg.norm(planes[1].position - planes[0].position):.6g}"
 
@@ -85,5 +88,10 @@ def write_dicom_seg(mask: np.ndarray, source: Source, path: PathLike, class_name
         raise InputError(
             f"{describe(source)} lacks what a DICOM SEG must refer to ({error}). Export it again, with its UIDs."
         ) from error
+    segmentation.SpecificCharacterSet = "ISO_IR 192"  # UTF-8, for names and class names in any script
+    for measures in segmentation.SharedFunctionalGroupsSequence[0].get("PixelMeasuresSequence", ()):
+        measures.setdefault("SliceThickness", None)  # a radiograph has none, but highdicom's reader wants the tag
+    for element in details:
+        segmentation.add(element)
     with atomic_path(path) as temporary:
         segmentation.save_as(temporary)

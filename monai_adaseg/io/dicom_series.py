@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pydicom
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.io.formats import patient_key
 from monai_adaseg.io.raster import decoding
 
 _PROJECTIONS = ("CR", "DX", "MG", "RF", "RG", "XA")
@@ -21,10 +21,10 @@ _LAST_TAG = 0x00280011  # Columns: nothing after it is needed, and vendors' priv
 
 @dataclass
 class DicomGroup:
-    """The files of one image. ``patient`` is a digest of the patient id, for keeping a patient's images together."""
+    """The files of one image. ``patient`` is the ``patient_key`` of its patient id."""
 
     paths: list[Path]
-    patient: str | None = None
+    patient: str = ""
     series_number: str = ""
     stack: tuple[object, ...] | None = None
     orientation: np.ndarray | None = None
@@ -65,8 +65,9 @@ def _inspect(path: Path) -> DicomGroup | None:
     kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
     if kind and "Image" not in kind.name and (kind.keyword or "Rows" not in header):
         return None
-    patient = str(header.get("PatientID") or "").strip()
-    group = DicomGroup([path], hashlib.sha256(patient.encode()).hexdigest()[:16] if patient else None)
+    # The stored bytes: pydicom would quote an id that it finds invalid in a warning.
+    patient = getattr(header.get_item("PatientID"), "value", None) or b""
+    group = DicomGroup([path], patient_key(patient.decode("latin-1").strip("\0")))
     is_slice = header.get("Modality") not in _PROJECTIONS and int(header.get("NumberOfFrames") or 1) == 1
     if is_slice and header.get("ImageOrientationPatient") and header.get("ImagePositionPatient"):
         group.series_number = str(header.get("SeriesNumber") or "")

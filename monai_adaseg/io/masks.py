@@ -37,7 +37,9 @@ def read_mask(
         raster = replace(raster, array=_class_indices(str(path), raster, num_classes))
         reference = like if union is None else union
         mask = (raster if reference is None else _place(str(path), raster, reference)).to_tensor(describe(source))
-        union = mask if union is None else union.copy_(torch.maximum(union.as_tensor(), mask.as_tensor()))
+        if union is not None:
+            mask.copy_(torch.maximum(union.as_tensor(), mask.as_tensor()))
+        union = mask
     if union is None:
         raise InputError("A mask was given as an empty list of files.")
     return union

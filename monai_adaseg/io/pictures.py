@@ -27,11 +27,15 @@ def decode_picture(path: Path, is_mask: bool) -> Raster:
             raise InputError(f"{path} holds several frames. Save one picture per file, or the stack as NIfTI.")
         # Pillow applies a TIFF's "white is zero" only up to 8 bits.
         negative = picture.format == "TIFF" and picture.getexif().get(_TIFF_PHOTOMETRIC) == 0
+        deep = ";16" in str(picture.tile[:1]) and picture.format != "BMP"
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith(("I", "F")):
             array = np.asarray(picture)
             return Raster(array.max() - array if negative else array)
+        # Of 16-bit colour or alpha, Pillow keeps the upper 8 bits: enough only where the values fill the range.
+        if deep and _grey(picture).max() < 64:
+            raise InputError(f"{path} holds small values in 16-bit colour or alpha. Save it as 16-bit plain grey.")
         return Raster(_mask_values(path, picture, lossy) if is_mask else _grey(picture), lossy=lossy)
 
 
@@ -56,9 +60,14 @@ def _mask_values(path: Path, picture: Image.Image, lossy: bool) -> np.ndarray:
         was_grey = (colours == colours[:, :1]).all() and (
             len(colours) > 16 or np.isin(colours, range(32, 255)).sum() == 0
         )
-        return _grey(picture) if was_grey else indices
+        if was_grey:
+            return _grey(picture)
+        is_swapped = len(colours) == 2 and not colours[1].any()  # one colour on black, with black listed second
+        return (indices == indices.min()).astype(np.uint8) if is_swapped else indices
     rgb = np.asarray(_on_black(picture).convert("RGB"))
     brightest = rgb.max(axis=-1)
+    if not brightest.any() and "A" in picture.mode and np.ptp(alpha := np.asarray(picture.getchannel("A"))):
+        return alpha  # drawn in black on a transparent layer
     if (rgb.min(axis=-1) == brightest).all():
         return brightest
     peak = int(brightest.max())

@@ -149,7 +149,9 @@ def decoding(name: object) -> Iterator[None]:
     except InputError:
         raise
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{name} cannot be read: {error.strerror or error}. Check the path and its rights.") from error
+        other = f" ({error.filename})" if error.filename and str(error.filename) != str(name) else ""
+        cause = f"{error.strerror or error}{other}"
+        raise InputError(f"{name} cannot be read: {cause}. Check the path and its rights.") from error
     except MemoryError as error:
         raise InputError(f"{name} does not fit in memory. Crop it or reduce its resolution.") from error
     except Exception as error:
