@@ -1,19 +1,16 @@
 """The generator of Oh and Ye (2021), which segments or translates according to its AdaIN codes."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.networks.adain_blocks import (
-    LEAK,
     DecoderBlock,
     EncoderBlock,
+    activate,
     convolution,
     doubling_widths,
     initialize_he,
@@ -34,6 +31,29 @@ class Encoding(NamedTuple):
 
 
 class AdaINGenerator(nn.Module):
+    """
+    A residual encoder and decoder with AdaIN, a mask head and an image head (Table A.6; 33.6 M parameters).
+
+    ``generator(x)`` gives logits with the stored code, at first plain instance norm. Training fills in the codes of
+    ``CODE_NAMES``, which are saved with the weights. Images are scaled to [-1, 1] and may have any size.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_channels: of an image, before and after translation.
+        out_channels: classes, with the background.
+        width: channels at full resolution. They double at each halving of the grid.
+        max_width: where they stop doubling.
+        depth: halvings of the grid.
+        bottleneck_blocks: further blocks on the coarsest grid, in the encoder and again in the decoder.
+        style_dim: the length of a code.
+        residual_translation: a translation is the image plus a learnt change, and starts as the identity.
+        skips: adds the encoder's features to the decoder's on each coarser grid, which a narrow network needs for
+            sharp edges. The paper has neither this nor ``residual_translation``.
+    """
+
+    prebuilt_codes: torch.Tensor
+    stored_code: torch.Tensor
+
     def __init__(
         self,
         spatial_dims: int = 2,
@@ -75,9 +95,11 @@ class AdaINGenerator(nn.Module):
         if residual_translation:
             nn.init.zeros_(self.image_head.conv.weight)
 
-
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        """Segments with the stored code."""
+        return self.segment(x)
+
+    def segment(self, x: torch.Tensor) -> torch.Tensor:
+        """The logits under the stored code: the paper's direct path."""
         return self.decode_mask(self.encode(x, self.stored_code[0]), self.stored_code[1])
 
     def translate(self, x: torch.Tensor) -> torch.Tensor:
@@ -148,7 +170,7 @@ class _Head(nn.Module):
         self.conv = convolution(spatial_dims, in_channels, out_channels, 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.conv(F.leaky_relu(instance_norm(x, self.gain, self.shift), LEAK))
+        return self.conv(activate(instance_norm(x, self.gain, self.shift)))
 
 
 def _crop_like(x: torch.Tensor, image: torch.Tensor) -> torch.Tensor:

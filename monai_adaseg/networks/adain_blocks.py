@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import torch
 import torch.nn.functional as F
 from monai.networks.layers import Conv
 from torch import nn
 
 from monai_adaseg.errors import InputError
-
-LEAK = 0.2
-_UNIT_VARIANCE = 1 / math.sqrt(2)  # for the sum of two branches
 
 
 class AdaptiveInstanceNorm(nn.Module):
@@ -53,13 +48,13 @@ class EncoderBlock(nn.Module):
         self.shortcut = _shortcut(spatial_dims, in_channels, out_channels)
 
     def forward(self, x: torch.Tensor, style: torch.Tensor | None = None) -> torch.Tensor:
-        y = F.leaky_relu(x if self.norm1 is None else self.norm1(x, style), LEAK)
+        y = activate(x if self.norm1 is None else self.norm1(x, style))
         if self.halve:
             x, y = _average(x, stride=2, padding=0), _convolve_and_halve(y, self.conv1.weight, self.conv1.bias)
         else:
             y = self.conv1(y)
-        y = F.leaky_relu(y if self.norm2 is None else self.norm2(y, style), LEAK)
-        return (self.shortcut(x) + self.conv2(y)) * _UNIT_VARIANCE
+        y = activate(y if self.norm2 is None else self.norm2(y, style))
+        return _merge(self.shortcut(x), self.conv2(y))
 
 
 class DecoderBlock(nn.Module):
@@ -75,18 +70,20 @@ class DecoderBlock(nn.Module):
         self.shortcut = _shortcut(spatial_dims, in_channels, out_channels)
 
     def forward(self, x: torch.Tensor, style: torch.Tensor | None = None) -> torch.Tensor:
-        y = F.leaky_relu(self.norm1(x, style), LEAK)
+        y = activate(self.norm1(x, style))
         x = self.shortcut(x)
         if self.upsample:
             x, y = F.interpolate(x, scale_factor=2.0), _double_and_convolve(y, self.conv1.weight, self.conv1.bias)
         else:
             y = self.conv1(y)
-        return (x + self.conv2(F.leaky_relu(self.norm2(y, style), LEAK))) * _UNIT_VARIANCE
+        return _merge(x, self.conv2(activate(self.norm2(y, style))))
 
 
-def instance_norm(
-    x: torch.Tensor, gain: torch.Tensor | None = None, shift: torch.Tensor | None = None
-) -> torch.Tensor:
+def activate(x: torch.Tensor) -> torch.Tensor:
+    return F.leaky_relu(x, 0.2)
+
+
+def instance_norm(x: torch.Tensor, gain: torch.Tensor | None = None, shift: torch.Tensor | None = None) -> torch.Tensor:
     """Unlike torch's, keeps the channels-last layout, and takes ``gain`` and ``shift`` as ``(C,)`` or ``(B, C)``."""
     if not torch.jit.is_scripting() and x.is_cpu and not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
         # Batch norm of one image is the same sum. Its CPU kernel is vectorised over channels; group norm's is not.
@@ -117,9 +114,12 @@ def doubling_widths(width: int, max_width: int, depth: int) -> list[int]:
 
 
 def prepare_input(x: torch.Tensor, multiple: int) -> torch.Tensor:
-    """Repeats the far edges until every side is a multiple of ``multiple``, in the channels-last layout."""
-    padding = [amount for size in reversed(x.shape[2:]) for amount in (0, -size % multiple)]
-    if any(padding):
+    """Repeats the far edges until every side is two or more times ``multiple``, in the channels-last layout."""
+    padding: list[int] = []
+    for size in x.shape[2:]:
+        # Instance norm needs more than one value on the coarsest grid.
+        padding = [0, max(-size % multiple, 2 * multiple - size)] + padding  # noqa: RUF005 (TorchScript has no *)
+    if max(padding) > 0:
         x = F.pad(x, padding, mode="replicate")
     # With one channel both layouts look alike; without this the first, largest layers would run in the slower one.
     return x.to(memory_format=torch.channels_last if x.dim() == 4 else torch.channels_last_3d)
@@ -132,6 +132,11 @@ def initialize_he(network: nn.Module) -> None:
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+
+
+def _merge(shortcut: torch.Tensor, branch: torch.Tensor) -> torch.Tensor:
+    """Their sum, scaled back to the variance of one."""
+    return (shortcut + branch) * 0.5**0.5
 
 
 def _shortcut(spatial_dims: int, in_channels: int, out_channels: int) -> nn.Module:
