@@ -38,13 +38,18 @@ def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
         f"{record['method']}: {record['steps']} steps in {record['minutes']:.1f} min, {record['status']}. "
         f"Target annotation used: {record['target_annotation']}. The model is in {options['output']}."
     )
+    if review := record.get("adaptation"):
+        flagged = " to ".join(f"{review[when]['flagged']:.0%}" for when in ("before", "after") if when in review)
+        print(f"Judged without labels, the adaptation {review['verdict']}. Target masks that need a look: {flagged}.")
     return DONE
 
 
 def _predict(**options: Any) -> int:
     predictions = monai_adaseg.predict(**options)
     failed = len(predictions.failed)
-    print(f"{len(predictions.rows) - failed} done, {failed} failed. See {predictions.folder / 'cases.csv'}.")
+    flagged = sum(row.get("flag") == "yes" for row in predictions.rows)
+    done, table = len(predictions.rows) - failed, predictions.folder / "cases.csv"
+    print(f"{done} done, {flagged} of them flagged for a look; {failed} failed. See {table}.")
     return SOME_FAILED if failed else DONE
 
 
@@ -110,8 +115,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--source", action="append", metavar="DIR", help="a folder with images/ and labels/, or a case list")
     add("--target", action="append", metavar="DIR", help="the images to adapt to; both can be repeated")
     add("--from", dest="from_model", metavar="MODEL", help="start from this run folder or shipped model")
-    add("--method", metavar="NAME", help="source_only, constrained, adversarial or adain_kd")
-    add("--prior", metavar="NAME", help="source, table, tags or true_size")
+    add(
+        "--method",
+        metavar="NAME",
+        help="self_training (default), source_only, constrained, adversarial, adain_kd, entropy or distill",
+    )
+    add("--prior", metavar="NAME", help="source, regressor, table, tags or true_size")
     add("--prior-file", metavar="CSV", help="the sizes or tags of the table or tags prior")
     add("--preset", default="fast", metavar="NAME", help="fast (default) or paper")
     add("--seed", type=int, default=0, metavar="N")

@@ -20,12 +20,13 @@ from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.io import atomic_path
 from monai_adaseg.io.formats import PathLike
 from monai_adaseg.networks.architecture import Architecture
+from monai_adaseg.priors.anatomy import Anatomy
 
 logger = logging.getLogger(__name__)
 
 #: Of ``run.json`` and of everything else in a run folder.
 FORMAT_VERSION = 1
-RECORD, WEIGHTS, INFERENCE = "run.json", "models/model.pt", "configs/inference.yaml"
+RECORD, WEIGHTS, ANATOMY, INFERENCE = "run.json", "models/model.pt", "models/anatomy.json", "configs/inference.yaml"
 
 # A wheel holds the bundles inside the package; a checkout, beside it.
 _PACKAGE = Path(__file__).resolve().parent
@@ -122,6 +123,16 @@ class SavedModel:
     @property
     def class_names(self) -> list[str]:
         return self._config["class_names"]
+
+    def anatomy(self, margin: float | None = None) -> Anatomy:
+        """What the model remembers of its source masks, with another margin on the sizes if one is given."""
+        try:
+            return Anatomy.from_state(json.loads((self.root / ANATOMY).read_bytes()), margin)
+        except (OSError, json.JSONDecodeError, KeyError, TypeError):
+            raise InputError(f"{self.root / ANATOMY} is missing or damaged. Copy the whole run folder again.") from None
+
+    def network(self) -> nn.Module:
+        return self.load_into(self.architecture.build())
 
     @cached_property
     def fingerprint(self) -> str:

@@ -33,7 +33,7 @@ _RESERVED = {
     "preset": "--preset",
     "network_def": "--set 'architecture={name: SegResNet, init_filters: 8}'",
 }
-_FIXED_BY_A_MODEL = ("architecture", "image_size", "slice_axis", "spacing", "window", "window_voxels")
+_OF_THE_GRID = ("image_size", "slice_axis", "spacing", "window", "window_voxels")
 # These change how a run proceeds and not its weights, so a resumed run may differ in them.
 _NOT_OF_THE_RECIPE = ("checkpoint_seconds", "device", "num_workers", "train#trainer#max_epochs")
 
@@ -100,13 +100,13 @@ def train(
         overrides=json.dumps({k: v for k, v in settings.items() if k not in _NOT_OF_THE_RECIPE}, default=str).encode(),
         **({"prior": prior} if prior else {}),
     )
-    _check_settings(settings, from_model)
+    _check_settings(settings, keeps_grid=bool(from_model), keeps_network=bool(from_model) and method != "distill")
     apply_settings(workflow.parser, settings)
     if (workflow.parser["prior"] or prior_file) and not workflow.parser["takes_prior"]:
         raise InputError(f"The method {method} uses no prior. Leave the prior out, or use --method constrained.")
     with torch.random.fork_rng(devices=[]):
-        run, trainer, provenance = build(workflow, "training_run", "train#trainer", "provenance")
-        record = run.train(trainer, provenance)
+        run, *parts = build(workflow, "training_run", "train#trainer", "provenance", "review")
+        record = run.train(*parts)
     workflow.finalize()
     return record
 
@@ -175,9 +175,9 @@ def _distributed_overlay() -> list[str]:
     return ["multi_gpu_train"] if launched and not torch.distributed.is_initialized() else []
 
 
-def _check_settings(settings: Mapping[str, Any], from_model: PathLike | None) -> None:
+def _check_settings(settings: Mapping[str, Any], keeps_grid: bool, keeps_network: bool) -> None:
     for key in (key.partition("#")[0] for key in settings):
         if key in _RESERVED:
             raise InputError(f"{key} is not a setting. Use {_RESERVED[key]}.")
-        if from_model and key in _FIXED_BY_A_MODEL:
+        if (keeps_grid and key in _OF_THE_GRID) or (keeps_network and key == "architecture"):
             raise InputError(f"The model given with --from has its own {key}. Leave out one of the two.")

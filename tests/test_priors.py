@@ -280,7 +280,7 @@ def test_tags_from_a_table(csv):
     ],
 )
 def test_each_prior_states_its_annotation_and_whether_it_opens_masks(name, table, sizes, annotation, opens_masks, csv):
-    prior = make_prior(name, 2, [tensor(box())], table and csv(table), sizes)
+    prior = make_prior(name, SourcePrior([tensor(box())]), table and csv(table), sizes)
     assert (prior.annotation, prior.opens_masks) == (annotation, opens_masks)
     if opens_masks:
         with pytest.raises(InputError, match=r"missing\.nii"):
@@ -303,4 +303,4 @@ def test_each_prior_states_its_annotation_and_whether_it_opens_masks(name, table
 )
 def test_bad_choices_of_prior_are_refused(name, options, message):
     with pytest.raises(InputError, match=message):
-        make_prior(name, 2, **options)
+        make_prior(name, SourcePrior([tensor(box())]), **options)

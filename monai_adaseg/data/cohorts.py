@@ -9,6 +9,8 @@ from monai_adaseg.data.splits import split_cases
 from monai_adaseg.data.survey import survey_cases
 from monai_adaseg.errors import InputError
 from monai_adaseg.io.formats import Source, describe
+from monai_adaseg.priors import SourcePrior
+from monai_adaseg.priors.anatomy import Anatomy
 
 
 class Cohorts:
@@ -66,6 +68,11 @@ class Cohorts:
         self.source, self.validation = split_cases(labelled, validation_fraction, seed)
         self.source_masks = [case["label"] for case in labelled]
         self.learns_target_masks = not _files(labelled).isdisjoint(_files(self.target))
+
+    def fit_anatomy(self, num_classes: int, margin: float = 0.1, physical: bool = True) -> Anatomy:
+        """Of the source masks. The arguments are those of ``SourcePrior``."""
+        sizes = SourcePrior(self.source_masks, num_classes, margin, physical)
+        return Anatomy.fit(sizes, [facts.regions for facts in self.source_facts])
 
     def names(self) -> dict[str, list[str]]:
         """For the run's record, which holds no paths."""

@@ -13,6 +13,7 @@ import torch
 from monai_adaseg.errors import InputError
 from monai_adaseg.io import LoadImageCased
 from monai_adaseg.priors import VoxelGrid
+from monai_adaseg.priors.regions import Regions
 
 Case = Mapping[str, Any]
 
@@ -23,10 +24,12 @@ class CaseFacts:
     Attributes:
         grid: of the image's file.
         thickness: for each class in its mask, the mean length in mm of the class's runs along each array axis.
+        regions: of each class in its mask.
     """
 
     grid: VoxelGrid
     thickness: Mapping[int, np.ndarray]
+    regions: Mapping[int, Regions]
 
 
 def survey_cases(groups: Mapping[str, Sequence[Case]], spatial_dims: int) -> dict[str, list[CaseFacts]]:
@@ -44,7 +47,13 @@ def survey_cases(groups: Mapping[str, Sequence[Case]], spatial_dims: int) -> dic
         except InputError as error:
             return error
         grid = VoxelGrid.of(loaded["image"])
-        return CaseFacts(grid, _thickness(loaded["label"].numpy()[0], grid) if "label" in loaded else {})
+        thickness, regions = {}, {}
+        if "label" in loaded:
+            mask = loaded["label"].numpy()[0]
+            for index in (np.flatnonzero(np.bincount(mask.ravel("K"))[1:]) + 1).tolist():
+                inside = mask == index
+                thickness[index], regions[index] = _thickness(inside, grid), Regions.of(inside)
+        return CaseFacts(grid, thickness, regions)
 
     with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
         results = {name: list(pool.map(examine, cases)) for name, cases in groups.items()}
@@ -54,10 +63,6 @@ def survey_cases(groups: Mapping[str, Sequence[Case]], spatial_dims: int) -> dic
     return {name: [each for each in group if isinstance(each, CaseFacts)] for name, group in results.items()}
 
 
-def _thickness(mask: np.ndarray, grid: VoxelGrid) -> dict[int, np.ndarray]:
-    result = {}
-    for index in np.flatnonzero(np.bincount(mask.ravel("K"))[1:]) + 1:
-        inside = mask == index
-        edges = [np.count_nonzero(np.diff(inside, axis=axis, prepend=False, append=False)) for axis in range(mask.ndim)]
-        result[int(index)] = 2 * np.count_nonzero(inside) / np.array(edges) * grid.spacing
-    return result
+def _thickness(inside: np.ndarray, grid: VoxelGrid) -> np.ndarray:
+    edges = [np.count_nonzero(np.diff(inside, axis=axis, prepend=False, append=False)) for axis in range(inside.ndim)]
+    return 2 * np.count_nonzero(inside) / np.array(edges) * grid.spacing

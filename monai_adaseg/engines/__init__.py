@@ -3,11 +3,14 @@
 from monai_adaseg.engines.blueprint import Blueprint
 from monai_adaseg.engines.handlers import DiceMonitor, TrainingProgress
 from monai_adaseg.engines.provenance import Provenance
+from monai_adaseg.engines.regression import fit_regressor_prior
+from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.run import TrainingRun
 from monai_adaseg.engines.step import train_step
 from monai_adaseg.engines.trainer import AdaptationTrainer, build_optimizers
 
 __all__ = [
+    "AdaptationReview",
     "AdaptationTrainer",
     "Blueprint",
     "DiceMonitor",
@@ -15,5 +18,6 @@ __all__ = [
     "TrainingProgress",
     "TrainingRun",
     "build_optimizers",
+    "fit_regressor_prior",
     "train_step",
 ]

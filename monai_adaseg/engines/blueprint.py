@@ -40,5 +40,5 @@ class Blueprint:
             plan = plan.in_multiples(input_multiple(self.network, expected, plan.network_window, plan.num_classes))
         else:
             self.architecture = start.architecture
-            self.network = start.load_into(self.architecture.build())
+            self.network = start.network()
         self.plan = plan.for_arrays_like(cohorts.served_facts)

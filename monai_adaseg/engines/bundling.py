@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,8 @@ import torch
 import yaml
 
 from monai_adaseg.engines.provenance import Provenance
-from monai_adaseg.engines.trainer import AdaptationTrainer
 from monai_adaseg.io import write_table
-from monai_adaseg.models import INFERENCE, WEIGHTS, write_bytes, write_json, write_tensors
+from monai_adaseg.models import ANATOMY, INFERENCE, WEIGHTS, write_bytes, write_json, write_tensors
 from monai_adaseg.reporting.figures import draw_curves
 
 METADATA, DATA_TERMS = "configs/metadata.json", "docs/data_license.txt"
@@ -41,7 +40,7 @@ This model is for research. It is not a medical device.
 
 
 def write_bundle(
-    folder: Path, bundle_root: Path, trainer: AdaptationTrainer, provenance: Provenance, record: Mapping[str, Any]
+    folder: Path, bundle_root: Path, network: torch.nn.Module, provenance: Provenance, record: Mapping[str, Any]
 ) -> None:
     """The inference config comes last, since it is what marks a folder as a model."""
     for path in [bundle_root / "LICENSE", *(bundle_root / "configs").glob("*.*")]:
@@ -50,21 +49,22 @@ def write_bundle(
     if provenance.start and (terms := provenance.start.root / DATA_TERMS).is_file():
         write_bytes(folder / DATA_TERMS, terms.read_bytes())
 
-    weights = trainer.network.state_dict()
-    write_tensors(folder / WEIGHTS, {name: _portable(tensor) for name, tensor in weights.items()})
+    write_tensors(folder / WEIGHTS, {name: _portable(tensor) for name, tensor in network.state_dict().items()})
+    write_json(folder / ANATOMY, provenance.anatomy.state_dict())
     metadata = _metadata(json.loads((bundle_root / METADATA).read_bytes()), provenance, record)
     write_json(folder / METADATA, metadata)
     counts = ", ".join(str(len(names)) for names in record["cases"].values())
     card = MODEL_CARD.format(name=metadata["name"], description=metadata["description"], counts=counts, **record)
     write_bytes(folder / "docs/README.md", card.encode())
 
-    rows = trainer.history.rows
-    write_table(folder / "history.csv", rows, list(dict.fromkeys(column for row in rows for column in row)))
-    draw_curves(rows, folder / "docs/curves.png")
-
     config = yaml.safe_load((bundle_root / INFERENCE).read_bytes())
     config |= {"network_def": record["network"], "plan": record["plan"], "class_names": _class_names(provenance)}
     write_bytes(folder / INFERENCE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
+
+
+def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    write_table(folder / "history.csv", rows, list(dict.fromkeys(column for row in rows for column in row)))
+    draw_curves(rows, folder / "docs/curves.png")
 
 
 def _portable(tensor: torch.Tensor) -> torch.Tensor:

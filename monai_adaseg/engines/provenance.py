@@ -18,6 +18,7 @@ from monai_adaseg.errors import InputError
 from monai_adaseg.methods import AdaptationMethod
 from monai_adaseg.models import FORMAT_VERSION, SavedModel
 from monai_adaseg.priors import ANNOTATIONS, SizePrior
+from monai_adaseg.priors.anatomy import Anatomy
 from monai_adaseg.seeding import rank_and_world_size
 
 
@@ -35,6 +36,7 @@ class Provenance:
     method: AdaptationMethod
     blueprint: Blueprint
     cohorts: Cohorts
+    anatomy: Anatomy
     prior: SizePrior | None = None
     start: SavedModel | None = None
     overrides: bytes | None = None

@@ -13,8 +13,9 @@ from typing import Any
 
 from ignite.engine import Events
 
-from monai_adaseg.engines.bundling import write_bundle
+from monai_adaseg.engines.bundling import write_bundle, write_history
 from monai_adaseg.engines.provenance import Provenance
+from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.trainer import AdaptationTrainer
 from monai_adaseg.errors import InputError, TrainingError
 from monai_adaseg.io.formats import PathLike
@@ -56,7 +57,7 @@ class TrainingRun:
         elif self.folder.is_file() or any(not path.name.startswith(".") for path in self.folder.glob("*")):
             raise InputError(f"{self.folder} is not empty and is not a run. Choose a new folder for the output.")
 
-    def train(self, trainer: AdaptationTrainer, provenance: Provenance) -> dict[str, Any]:
+    def train(self, trainer: AdaptationTrainer, provenance: Provenance, review: AdaptationReview) -> dict[str, Any]:
         """Trains to the end and writes the bundle. Returns the run's record."""
         self._started, self._saved = time.monotonic(), time.monotonic()
         if (self.folder / RECORD).exists() and self.resume:
@@ -74,8 +75,11 @@ class TrainingRun:
         record = provenance.record(status, trainer.state.iteration, time.monotonic() - self._started)
         if self._leads:
             self._save_checkpoint(trainer)
+            network = trainer.network
+            record["adaptation"] = review.conclude(network, trainer.state.device)
             with self._writing():
-                write_bundle(self.folder, self.bundle_root, trainer, provenance, record)
+                write_history(self.folder, trainer.history.rows)
+                write_bundle(self.folder, self.bundle_root, network, provenance, record)
                 write_json(self.folder / RECORD, record)
             if trainer.method.finished:
                 (self.folder / CHECKPOINT).unlink()

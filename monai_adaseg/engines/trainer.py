@@ -49,7 +49,7 @@ class AdaptationTrainer(Trainer):
         epoch_length: steps in an epoch. Schedules count steps, so epochs matter only to MONAI's handlers.
         precision: ``"auto"``, ``"float32"`` or ``"bfloat16"``.
         max_grad_norm: clips each update's gradient.
-        train_handlers: attached in order.
+        train_handlers: attached in order. The state of those with a ``state_dict`` is part of the trainer's.
     """
 
     def __init__(
@@ -76,6 +76,7 @@ class AdaptationTrainer(Trainer):
         self.max_grad_norm = max_grad_norm
         self.total_steps = sum(stage.steps for stage in method.stages)
         self.history = TrainingHistory()
+        self._stateful = [handler for handler in train_handlers or () if hasattr(handler, "state_dict")]
         self._base_rates = {name: [group["lr"] for group in each.param_groups] for name, each in optimizers.items()}
         epochs = max_epochs or math.ceil(self.total_steps / epoch_length)
         super().__init__(device, epochs, (), epoch_length, handlers=train_handlers, decollate=False)
@@ -107,12 +108,15 @@ class AdaptationTrainer(Trainer):
             "method": self.method.state_dict(),
             "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()},
             "history": self.history.rows,
+            "handlers": [handler.state_dict() for handler in self._stateful],
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self.method.load_state_dict(state_dict["method"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state_dict["optimizers"][name])
+        for handler, state in zip(self._stateful, state_dict["handlers"], strict=True):
+            handler.load_state_dict(state)
         self.history.rows = list(state_dict["history"])
         self.state.iteration = state_dict["step"]
         self.state.epoch = self.state.iteration // self.state.epoch_length

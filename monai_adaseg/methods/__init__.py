@@ -3,14 +3,20 @@
 from monai_adaseg.methods.adversarial import AdversarialAdaptation
 from monai_adaseg.methods.base import AdaptationMethod, Stage, Update
 from monai_adaseg.methods.constrained import ConstrainedAdaptation
+from monai_adaseg.methods.pseudo_labels import PseudoLabeller
+from monai_adaseg.methods.self_training import SelfTraining
 from monai_adaseg.methods.source_only import SourceOnly
-from monai_adaseg.methods.terms import BoundsTerm
+from monai_adaseg.methods.terms import BoundsTerm, ClassRatioTerm, EntropyTerm
 
 __all__ = [
     "AdaptationMethod",
     "AdversarialAdaptation",
     "BoundsTerm",
+    "ClassRatioTerm",
     "ConstrainedAdaptation",
+    "EntropyTerm",
+    "PseudoLabeller",
+    "SelfTraining",
     "SourceOnly",
     "Stage",
     "Update",

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.losses import SoftSize
 
 
 class BoundsTerm(nn.Module):
@@ -21,6 +22,47 @@ class BoundsTerm(nn.Module):
         self.weight = weight
 
     def forward(self, logits: torch.Tensor, target: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        if "bounds" not in target:
-            raise InputError("The target batch has no bounds. Choose a prior, or end its transforms in SizeBoundsd.")
-        return self.weight * self.loss(logits, target["bounds"])
+        return self.weight * self.loss(logits, _bounds_of(target))
+
+
+class EntropyTerm(nn.Module):
+    """``weight *`` the mean entropy of the target's voxels."""
+
+    def __init__(self, weight: float = 1.0) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, logits: torch.Tensor, target: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        log_scores = logits.float().log_softmax(1)
+        return -self.weight * (log_scores.exp() * log_scores).sum(1).mean()
+
+
+class ClassRatioTerm(nn.Module):
+    """
+    ``weight * KL(predicted class ratio, prior ratio)``, which keeps entropy from emptying a class.
+
+    The prior ratio is the one nearest to the prediction within the bounds, so the term is 0 where they hold.
+
+    Args:
+        slice_axis: the spatial axis along which the bounds run, if they are per slice.
+    """
+
+    def __init__(self, weight: float = 1.0, slice_axis: int | None = None) -> None:
+        super().__init__()
+        self.weight = weight
+        self.size = SoftSize(slice_axis)
+
+    def forward(self, logits: torch.Tensor, target: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        sizes = self.size(logits.float().softmax(1))
+        voxels = sizes.detach().sum(1, keepdim=True)
+        allowed = sizes.detach()[:, 1:].clamp(*_bounds_of(target)[:, 1:].unbind(-1))
+        prior = torch.cat([voxels - allowed.sum(1, keepdim=True), allowed], 1)
+        # One voxel more on both sides keeps an absent class finite.
+        log_ratio = (sizes + 1).log() - (prior.clamp(min=0) + 1).log()
+        return self.weight * (((sizes + 1) * log_ratio - sizes + prior) / voxels).sum(1).mean()
+
+
+def _bounds_of(target: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    if "bounds" not in target:
+        raise InputError("The target batch has no bounds. Choose a prior, or end its transforms in SizeBoundsd.")
+    return target["bounds"]

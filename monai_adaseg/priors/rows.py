@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.io.formats import split_suffix
 from monai_adaseg.io.tables import Row
 from monai_adaseg.priors.base import TargetCase
 
 Value = TypeVar("Value")
 
-_EXTENSION = re.compile(r"\.(nii(\.gz)?|png|jpe?g|tiff?|bmp|gif|dcm|nrrd|mh[ad])$", re.IGNORECASE)
-
 
 def case_key(name: str) -> str:
     """Lets a table name a case with or without its file's extension, in either letter case."""
-    return _EXTENSION.sub("", name.replace("\\", "/")).casefold()
+    return unicodedata.normalize("NFC", split_suffix(name.replace("\\", "/"))[0]).casefold()
 
 
 def whole_number(row: Row, column: str) -> int | None:

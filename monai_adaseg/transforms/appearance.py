@@ -80,7 +80,7 @@ class RandGIN(RandAppearance):
         return torch.lerp(image, texture, self._drawn(self.R.uniform(size=(channels, *[1] * dims)), image))
 
 
-class RandIntensityRemap(RandAppearance):
+class RandIntensityCurve(RandAppearance):
     """
     Maps intensities through a random piecewise-linear curve, not always a rising one, under a smooth bias field.
 
@@ -142,8 +142,8 @@ class RandGINd(RandAppearanced):
         super().__init__(keys, RandGIN(prob, layers, width), allow_missing_keys)
 
 
-class RandIntensityRemapd(RandAppearanced):
-    """Dictionary form of :class:`RandIntensityRemap`."""
+class RandIntensityCurved(RandAppearanced):
+    """Dictionary form of :class:`RandIntensityCurve`."""
 
     def __init__(
         self,
@@ -154,4 +154,4 @@ class RandIntensityRemapd(RandAppearanced):
         bias: float = 0.25,
         allow_missing_keys: bool = False,
     ) -> None:
-        super().__init__(keys, RandIntensityRemap(prob, knots, monotone_prob, bias), allow_missing_keys)
+        super().__init__(keys, RandIntensityCurve(prob, knots, monotone_prob, bias), allow_missing_keys)

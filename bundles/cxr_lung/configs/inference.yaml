@@ -25,6 +25,7 @@ network_def:
 
 model: {_target_: monai_adaseg.models.SavedModel, model: "@bundle_root"}
 network: $@model.load_into(@network_def)
+anatomy: $@model.anatomy()
 preprocessing:
   _target_: monai.transforms.Compose
   transforms:
@@ -41,8 +42,9 @@ inferer: {_target_: monai.inferers.SimpleInferer}
 postprocessing:
   _target_: monai.transforms.Compose
   transforms:
+    - {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
+    - {_target_: monai_adaseg.transforms.ConformToAnatomyd, keys: pred, anatomy: "@anatomy"}
     - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
-    - {_target_: monai_adaseg.transforms.KeepLargestRegionsd, keys: pred, count: 2}
 pipeline:
   _target_: monai_adaseg.inference.InferencePipeline
   network: "@network"

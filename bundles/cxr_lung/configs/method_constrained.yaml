@@ -9,3 +9,4 @@ method:
   supervised_loss: "@supervised_loss"
   source_lr_factor: "@source_schedule"
   adapt_lr_factor: "@adapt_schedule"
+  source_free: $not @cohorts.source

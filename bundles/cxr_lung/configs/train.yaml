@@ -21,6 +21,7 @@ takes_prior: true
 prior: source
 prior_margin: 0.1
 prior_sizes: null
+regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
 source_steps: 2000
@@ -71,16 +72,26 @@ blueprint:
 plan: $@blueprint.plan
 network_def: $@blueprint.network
 
+# A film is framed around the patient, so sizes are compared as shares of it.
+anatomy: >-
+  $@cohorts.fit_anatomy(@plan.num_classes, @prior_margin, physical=False)
+  if @cohorts.source else @start.anatomy(@prior_margin)
 size_prior:
   _target_: monai_adaseg.priors.make_prior
-  _disabled_: $not @prior
   name: "@prior"
-  num_classes: $@plan.num_classes
-  source_masks: $@cohorts.source_masks
+  source: $@anatomy.sizes
   file: "@prior_file"
   sizes: "@prior_sizes"
   margin: "@prior_margin"
-  physical: false  # a film is framed around the patient
+  fit_regressor:
+    _target_: monai_adaseg.engines.fit_regressor_prior
+    _mode_: callable
+    source: "@source_stream"
+    target: "@target_dataset"
+    plan: "@plan"
+    steps: "@regressor_steps"
+    seed: "@seed"
+    device: "@device"
 size_term:
   _target_: monai_adaseg.methods.BoundsTerm
   weight: "@constraint_weight"
@@ -102,13 +113,14 @@ method:
   supervised_loss: "@supervised_loss"
   source_lr_factor: "@source_schedule"
   adapt_lr_factor: "@adapt_schedule"
+  source_free: $not @cohorts.source
 optimizers:
   _target_: monai_adaseg.engines.build_optimizers
   method: "@method"
   lr: "@learning_rate"
 
 load_image: {_target_: monai_adaseg.io.LoadImageCased, keys: image}
-load_labelled: {_target_: monai_adaseg.io.LoadImageCased, keys: [image, label]}
+load_labelled: {_target_: monai_adaseg.io.LoadImageCased, keys: [image, label], num_classes: $@plan.num_classes}
 regrid_image: {_target_: monai_adaseg.transforms.ToModelGridd, keys: image, size: $@plan.window}
 scale:
   _target_: monai.transforms.ScaleIntensityRangePercentilesd
@@ -121,8 +133,8 @@ scale:
 postprocessing:
   _target_: monai.transforms.Compose
   transforms:
+    - {_target_: monai_adaseg.transforms.ConformToAnatomyd, keys: pred, anatomy: "@anatomy"}
     - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
-    - {_target_: monai_adaseg.transforms.KeepLargestRegionsd, keys: pred, count: 2}
 
 source_augmentations:
   - _target_: monai.transforms.RandAffined
@@ -135,7 +147,7 @@ source_augmentations:
     cache_grid: true
     padding_mode: border
   - {_target_: monai_adaseg.transforms.RandOpacityd, keys: image, prob: 0.7}
-  - {_target_: monai_adaseg.transforms.RandIntensityRemapd, keys: image, prob: 0.7, monotone_prob: 1.0}
+  - {_target_: monai_adaseg.transforms.RandIntensityCurved, keys: image, prob: 0.7, monotone_prob: 1.0}
 target_augmentations: []
 add_background: {_target_: monai_adaseg.transforms.AddBackgroundd, keys: label}
 add_bounds:
@@ -149,13 +161,14 @@ source_stream:
   dataset: "@train#dataset"
   transforms: $[*@source_augmentations, @add_background]
   batch_size: "@batch_size"
+target_dataset:
+  _target_: monai.data.CacheDataset
+  data: $@cohorts.target
+  transform: {_target_: monai.transforms.Compose, transforms: ["@load_image", "@regrid_image", "@scale"]}
+  progress: false
 target_stream:
   _target_: monai_adaseg.data.Stream
-  dataset:
-    _target_: monai.data.CacheDataset
-    data: $@cohorts.target
-    transform: {_target_: monai.transforms.Compose, transforms: ["@load_image", "@regrid_image", "@scale"]}
-    progress: false
+  dataset: "@target_dataset"
   transforms: $[*@target_augmentations, @add_bounds]
   batch_size: "@batch_size"
 
@@ -210,7 +223,14 @@ train:
     max_epochs: null  # stops early, after that many hundred steps
     precision: "@precision"
     max_grad_norm: 5.0
-    train_handlers: "@train#handlers"
+    train_handlers: $[*@train#handlers, @review]
+
+review:
+  _target_: monai_adaseg.engines.AdaptationReview
+  target: $@target_dataset if @target_stream else []
+  inferer: "@train#inferer"
+  evidence: {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
+  starts_trained: $@start is not None
 
 overrides: null
 provenance:
@@ -228,6 +248,7 @@ provenance:
   method: "@method"
   blueprint: "@blueprint"
   cohorts: "@cohorts"
+  anatomy: "@anatomy"
   prior: "@size_prior"
   start: "@start"
   overrides: "@overrides"
@@ -239,4 +260,4 @@ training_run:
   checkpoint_seconds: "@checkpoint_seconds"
 
 run:
-  - $@training_run.train(@train#trainer, @provenance)
+  - $@training_run.train(@train#trainer, @provenance, @review)

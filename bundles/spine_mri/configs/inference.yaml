@@ -28,6 +28,7 @@ network_def:
 
 model: {_target_: monai_adaseg.models.SavedModel, model: "@bundle_root"}
 network: $@model.load_into(@network_def)
+anatomy: $@model.anatomy()
 preprocessing:
   _target_: monai.transforms.Compose
   transforms:
@@ -51,6 +52,7 @@ inferer:
 postprocessing:
   _target_: monai.transforms.Compose
   transforms:
+    - {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
     - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
 pipeline:
   _target_: monai_adaseg.inference.InferencePipeline

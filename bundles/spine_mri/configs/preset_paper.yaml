@@ -2,8 +2,8 @@
 preset: paper
 epochs: 100
 source_steps: $@epochs * len(@source_stream)
-adapt_steps: $@epochs * len(@source_stream)
-val_interval: $len(@source_stream)
+adapt_steps: $@epochs * len(@source_stream or @target_stream)
+val_interval: $len(@source_stream or @target_stream)
 batch_size: 1
 learning_rate: 0.0005
 aligned: true

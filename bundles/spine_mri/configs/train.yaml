@@ -21,6 +21,7 @@ takes_prior: true
 prior: source
 prior_margin: 0.1
 prior_sizes: null
+regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
 source_steps: 1500
@@ -41,6 +42,7 @@ architecture:
   channels: [16, 32, 64, 96, 128]
   strides: $@data_plan.strides
   num_res_units: 2
+  norm: [instance, {affine: true}]
 
 # Hardware
 device: {_target_: monai_adaseg.hardware.choose_device}
@@ -81,15 +83,24 @@ blueprint:
 plan: $@blueprint.plan
 network_def: $@blueprint.network
 
+anatomy: >-
+  $@cohorts.fit_anatomy(@plan.num_classes, @prior_margin) if @cohorts.source else @start.anatomy(@prior_margin)
 size_prior:
   _target_: monai_adaseg.priors.make_prior
-  _disabled_: $not @prior
   name: "@prior"
-  num_classes: $@plan.num_classes
-  source_masks: $@cohorts.source_masks
+  source: $@anatomy.sizes
   file: "@prior_file"
   sizes: "@prior_sizes"
   margin: "@prior_margin"
+  fit_regressor:
+    _target_: monai_adaseg.engines.fit_regressor_prior
+    _mode_: callable
+    source: "@source_stream"
+    target: "@target_dataset"
+    plan: "@plan"
+    steps: "@regressor_steps"
+    seed: "@seed"
+    device: "@device"
 # Per-slice bounds run along a 2D network's own axis, or else axially.
 bounds_axis: $@plan.slice_axis if @plan.slice_axis is not None else 2 if @size_prior and @size_prior.per_slice else None
 size_term:
@@ -114,13 +125,14 @@ method:
   supervised_loss: "@supervised_loss"
   source_lr_factor: "@source_schedule"
   adapt_lr_factor: "@adapt_schedule"
+  source_free: $not @cohorts.source
 optimizers:
   _target_: monai_adaseg.engines.build_optimizers
   method: "@method"
   lr: "@learning_rate"
 
 load_image: {_target_: monai_adaseg.io.LoadImageCased, keys: image}
-load_labelled: {_target_: monai_adaseg.io.LoadImageCased, keys: [image, label]}
+load_labelled: {_target_: monai_adaseg.io.LoadImageCased, keys: [image, label], num_classes: $@plan.num_classes}
 regrid_image: {_target_: monai_adaseg.transforms.ToModelGridd, keys: image, spacing: $@plan.spacing}
 scale:
   _target_: monai.transforms.ScaleIntensityRangePercentilesd
@@ -133,16 +145,14 @@ scale:
 postprocessing: {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
 
 source_augmentations:
-  - _target_: monai.transforms.RandAffined
+  - _target_: monai_adaseg.transforms.RandWarpd
     keys: [image, label]
     prob: 0.9
-    rotate_range: $@plan.rotations(0.2)
-    scale_range: $@plan.per_axis(0.15)
-    translate_range: $@plan.shifts(0.08)
-    spatial_size: $@plan.window
-    cache_grid: true
-    padding_mode: border
-  - {_target_: monai_adaseg.transforms.RandIntensityRemapd, keys: image, prob: 0.6}
+    rotate: $@plan.rotations(0.3)
+    scale: $@plan.per_axis(0.2)
+    shift: $@plan.per_axis(0.08)
+    bend: $@plan.per_axis(0.05)
+  - {_target_: monai_adaseg.transforms.RandIntensityCurved, keys: image, prob: 0.6}
   - {_target_: monai_adaseg.transforms.RandGINd, keys: image, prob: 0.6}
 target_augmentations: []
 source_window:
@@ -170,13 +180,14 @@ source_stream:
   transforms: $[*@source_window, *@source_augmentations, @add_background]
   batch_size: "@batch_size"
   slice_axis: $@plan.slice_axis
+target_dataset:
+  _target_: monai.data.CacheDataset
+  data: $@cohorts.target
+  transform: {_target_: monai.transforms.Compose, transforms: ["@load_image", "@regrid_image", "@scale"]}
+  progress: false
 target_stream:
   _target_: monai_adaseg.data.Stream
-  dataset:
-    _target_: monai.data.CacheDataset
-    data: $@cohorts.target
-    transform: {_target_: monai.transforms.Compose, transforms: ["@load_image", "@regrid_image", "@scale"]}
-    progress: false
+  dataset: "@target_dataset"
   transforms: $[*@target_window, *@target_augmentations, @add_bounds]
   batch_size: "@batch_size"
   slice_axis: $@plan.slice_axis
@@ -237,7 +248,14 @@ train:
     max_epochs: null  # stops early, after that many hundred steps
     precision: "@precision"
     max_grad_norm: 5.0
-    train_handlers: "@train#handlers"
+    train_handlers: $[*@train#handlers, @review]
+
+review:
+  _target_: monai_adaseg.engines.AdaptationReview
+  target: $@target_dataset if @target_stream else []
+  inferer: "@train#inferer"
+  evidence: {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
+  starts_trained: $@start is not None
 
 overrides: null
 provenance:
@@ -255,6 +273,7 @@ provenance:
   method: "@method"
   blueprint: "@blueprint"
   cohorts: "@cohorts"
+  anatomy: "@anatomy"
   prior: "@size_prior"
   start: "@start"
   overrides: "@overrides"
@@ -266,4 +285,4 @@ training_run:
   checkpoint_seconds: "@checkpoint_seconds"
 
 run:
-  - $@training_run.train(@train#trainer, @provenance)
+  - $@training_run.train(@train#trainer, @provenance, @review)
