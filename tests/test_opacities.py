@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from monai_adaseg.errors import InputError
-from monai_adaseg.transforms.opacities import RandOpacity, RandOpacityd
+from monai_adaseg.transforms.opacities import RandMottled, RandOpacity, RandOpacityd
 
 
 def dark_lung(dims):
@@ -45,3 +45,11 @@ def test_the_seed_fixes_the_draw_whatever_form_the_mask_has():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_mottle_textures_flat_tissue_and_keeps_the_lung_and_the_range(dims):
+    image, mask = dark_lung(dims)
+    mottled = RandMottled("image", prob=1).set_random_state(0)({"image": image})["image"]
+    assert 0.01 < mottled[mask == 0].std() < 0.3 * (mottled[mask == 0].mean() - mottled[mask > 0].mean())
+    torch.testing.assert_close(mottled.aminmax(), image.aminmax())

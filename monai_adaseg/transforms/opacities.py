@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from monai.transforms import MapTransform, RandomizableTransform
 from monai.utils import TransformBackends, convert_to_dst_type, convert_to_tensor
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.transforms.appearance import RandAppearance, RandAppearanced
 
 _FEATHER = 1 / 32  # of each side: how far the effect fades out beyond the mask
 _MOTTLE_CELLS = 24  # along each side
@@ -37,7 +38,7 @@ class RandOpacity(RandomizableTransform):
     def __init__(
         self,
         prob: float = 0.1,
-        density: tuple[float, float] = (0.3, 1.0),
+        density: tuple[float, float] = (0.2, 0.7),
         coverage: tuple[float, float] = (0.2, 0.9),
         cells: tuple[int, int] = (3, 8),
     ) -> None:
@@ -103,7 +104,7 @@ class RandOpacityd(RandomizableTransform, MapTransform):
         keys: KeysCollection,
         label_key: str = "label",
         prob: float = 0.1,
-        density: tuple[float, float] = (0.3, 1.0),
+        density: tuple[float, float] = (0.2, 0.7),
         coverage: tuple[float, float] = (0.2, 0.9),
         cells: tuple[int, int] = (3, 8),
         allow_missing_keys: bool = False,
@@ -125,6 +126,43 @@ class RandOpacityd(RandomizableTransform, MapTransform):
         for index, key in enumerate(self.key_iterator(result)):
             result[key] = self.opacity(result[key], result[self.label_key], randomize=index == 0)
         return result
+
+
+class RandMottle(RandAppearance):
+    """
+    Adds smooth noise of several scales everywhere. Without it a network takes any textured soft tissue, such as an
+    abdomen, for diseased lung, since the only texture that it has seen was painted inside lungs.
+
+    Args:
+        prob: the chance of changing the image.
+        strength: the largest standard deviation at each scale, as a share of the image's range.
+        cells: for each scale, the number of independent values along a side.
+    """
+
+    def __init__(self, prob: float = 0.5, strength: float = 0.07, cells: Sequence[int] = (4, 8, 16, 32, 64)) -> None:
+        super().__init__(prob)
+        self.strength, self.cells = strength, cells
+
+    def change(self, image: torch.Tensor) -> torch.Tensor:
+        def noise(cells: int) -> torch.Tensor:
+            shape = [min(cells, side) for side in image.shape[1:]]
+            return _stretch(self.R.normal(0, self.R.uniform(0, self.strength), shape), image)
+
+        return image + torch.cat([torch.stack([noise(cells) for cells in self.cells]).sum(0) for _ in image])
+
+
+class RandMottled(RandAppearanced):
+    """Dictionary form of :class:`RandMottle`."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        prob: float = 0.5,
+        strength: float = 0.07,
+        cells: Sequence[int] = (4, 8, 16, 32, 64),
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, RandMottle(prob, strength, cells), allow_missing_keys)
 
 
 def _stretch(values: np.ndarray, image: torch.Tensor) -> torch.Tensor:
