@@ -8,7 +8,7 @@ from PIL import Image
 
 from monai_adaseg.errors import InputError
 from monai_adaseg.reporting.figures import draw_before_after, draw_curves, draw_dice_curves
-from monai_adaseg.reporting.views import choose_view
+from monai_adaseg.reporting.views import choose_views
 
 
 def tensor(array, affine=None):
@@ -43,7 +43,7 @@ def test_a_volume_is_shown_head_up_and_facing_left_whatever_its_axis_order(order
         nibabel.Nifti1Image(array, np.diag([4.0, 1, 2, 1])).as_reoriented(np.array(order)) for array in (image, label)
     ]
     image, label = (tensor(volume.get_fdata(), volume.affine) for volume in stored)
-    view = choose_view(image, [label])
+    view = choose_views(image, [label])[0]
     assert (view.image.shape, view.pixel_aspect) == ((9, 8), 2)
     assert np.argwhere(view.image).tolist() == [[0, 0]]
     assert np.argwhere(view.masks[0]).tolist() == [[5, 4]]
@@ -92,4 +92,4 @@ def test_nothing_to_draw_is_refused(tmp_path):
         with pytest.raises(InputError, match=r"empty\.png"):
             draw(nothing, tmp_path / "empty.png")
     with pytest.raises(InputError, match="another grid"):
-        choose_view(tensor(np.ones((4, 5))), [tensor(np.ones((5, 4)))])
+        draw_before_after([(tensor(np.ones((4, 5))), tensor(np.ones((5, 4))), {})], tmp_path / "a.png", "")

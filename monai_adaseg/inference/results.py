@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,3 +55,6 @@ class ResultWriter:
         grid = VoxelGrid.as_loaded(image)
         spacing = "x".join(f"{step:.6g}" for step in grid.spacing) if grid.spacing_known else None
         return {**files, "spacing_mm": spacing, **restored.get("evidence", {})}, list(files.values())
+
+    def finish(self, rows: list[dict[str, Any]], preprocessing: Callable) -> None:
+        """Called once, with every row of ``cases.csv``."""

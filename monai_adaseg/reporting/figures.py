@@ -14,7 +14,7 @@ from monai.data import MetaTensor
 from monai_adaseg.errors import InputError
 from monai_adaseg.io import atomic_path
 from monai_adaseg.reporting.scores import mean_score, score_masks
-from monai_adaseg.reporting.views import View, choose_view
+from monai_adaseg.reporting.views import View, choose_views
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,10 @@ def draw_before_after(
 
     if not rows:
         raise InputError(f"There are no cases to draw in {path}. Give at least one.")
-    views = [choose_view(image, [label, *predictions.values()]) for image, label, predictions in rows]
+    for image, label, predictions in rows:
+        if any(mask.shape != image.shape for mask in (label, *predictions.values())):
+            raise InputError(f"Cannot draw masks on another grid than their image's in {path}. Resample them first.")
+    views = [choose_views(image, [label, *predictions.values()])[0] for image, label, predictions in rows]
     tallness = max(view.pixel_aspect * view.image.shape[0] / view.image.shape[1] for view in views)
     cases_per_line = min(len(rows), 2) if tallness > 1.25 else 1
     panels_per_case = max(len(view.masks) for view in views)
