@@ -7,7 +7,7 @@ from monai.data import MetaTensor
 from PIL import Image
 
 from monai_adaseg.errors import InputError
-from monai_adaseg.reporting.figures import draw_before_after, draw_curves, draw_dice_curves
+from monai_adaseg.reporting.figures import draw_before_after, draw_dice_curves
 from monai_adaseg.reporting.views import choose_views
 
 
@@ -66,21 +66,6 @@ def test_before_after_shows_each_mask_with_its_dice(tmp_path, saved):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_curves_skip_gaps_and_name_the_stages(tmp_path, saved):
-    history = [
-        {"step": 1, "stage": "source", "segmenter/ce": 0.9, "source_dice": None},
-        {"step": 2, "stage": "source", "segmenter/ce": 0.5, "source_dice": 0.8, "target_dice": 0.0},
-        {"step": 3, "stage": "adapt", "segmenter/ce": 0.4, "segmenter/size": 0.0, "target_dice": 0.7},
-    ]
-    draw_curves(history, tmp_path / "curves.png")
-    losses, dice = saved[0].axes
-    assert plotted(losses) == {"segmenter/ce": [[1, 0.9], [2, 0.5], [3, 0.4]], "segmenter/size": [[3, 0]]}
-    assert plotted(dice) == {"source": [[2, 0.8]], "target (report only)": [[2, 0], [3, 0.7]]}
-    assert [text.get_text() for text in dice.texts] == ["source", "adapt"]
-    draw_curves(history[:1], tmp_path / "curves.png")
-    assert len(saved[1].axes) == 1
-
-
 def test_dice_curves_draw_one_line_per_run(tmp_path, saved):
     path = draw_dice_curves({"constrained": [(0, 0.4), (50, 0.8)], "not run": []}, tmp_path / "dice.svg")
     assert plotted(saved[0].axes[0]) == {"constrained": [[0, 0.4], [50, 0.8]]}
@@ -88,8 +73,7 @@ def test_dice_curves_draw_one_line_per_run(tmp_path, saved):
 
 
 def test_nothing_to_draw_is_refused(tmp_path):
-    for draw, nothing in [(draw_curves, []), (draw_dice_curves, {"run": []})]:
-        with pytest.raises(InputError, match=r"empty\.png"):
-            draw(nothing, tmp_path / "empty.png")
+    with pytest.raises(InputError, match=r"empty\.png"):
+        draw_dice_curves({"run": []}, tmp_path / "empty.png")
     with pytest.raises(InputError, match="another grid"):
         draw_before_after([(tensor(np.ones((4, 5))), tensor(np.ones((5, 4))), {})], tmp_path / "a.png", "")

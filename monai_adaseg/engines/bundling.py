@@ -13,7 +13,6 @@ import yaml
 from monai_adaseg.engines.provenance import Provenance
 from monai_adaseg.io import write_table
 from monai_adaseg.models import ANATOMY, INFERENCE, WEIGHTS, write_bytes, write_json, write_tensors
-from monai_adaseg.reporting.figures import draw_curves
 
 METADATA, DATA_TERMS = "configs/metadata.json", "docs/data_license.txt"
 
@@ -29,7 +28,8 @@ MODEL_CARD = """\
 | Source, held-out and target cases | {counts} |
 | Steps, minutes | {steps}, {minutes} |
 
-`run.json` has every setting. To predict:
+`run.json` has every setting. `report.html` and `tensorboard/` show training images: remove them before you share this
+folder if those are private. To predict:
 
     adaseg predict THIS_FOLDER IMAGES --output OUT
     python -m monai.bundle run --config_file configs/inference.yaml --dataset_dir IMAGES --output_dir OUT
@@ -58,20 +58,19 @@ def write_bundle(
     write_bytes(folder / "docs/README.md", card.encode())
 
     config = yaml.safe_load((bundle_root / INFERENCE).read_bytes())
-    config |= {"network_def": record["network"], "plan": record["plan"], "class_names": _class_names(provenance)}
+    config |= {"network_def": record["network"], "plan": record["plan"], "class_names": class_names_of(provenance)}
     write_bytes(folder / INFERENCE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
 
 
 def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     write_table(folder / "history.csv", rows, list(dict.fromkeys(column for row in rows for column in row)))
-    draw_curves(rows, folder / "docs/curves.png")
 
 
 def _portable(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.cpu().clone(memory_format=torch.contiguous_format)
 
 
-def _class_names(provenance: Provenance) -> list[str]:
+def class_names_of(provenance: Provenance) -> list[str]:
     """The bundle's names are for its own data, so a run's classes are numbered unless the user names them."""
     given = provenance.settings.get("class_names") or (provenance.start.class_names[1:] if provenance.start else [])
     numbered = [f"class {index}" for index in range(1, provenance.blueprint.plan.num_classes)]
@@ -85,10 +84,10 @@ def _metadata(metadata: dict[str, Any], provenance: Provenance, record: Mapping[
     tensors["outputs"]["pred"] |= {
         "spatial_shape": plan.network_window,
         "num_channels": plan.num_classes,
-        "channel_def": {str(index): name for index, name in enumerate(_class_names(provenance))},
+        "channel_def": {str(index): name for index, name in enumerate(class_names_of(provenance))},
     }
     return metadata | {
-        "description": f"Segments {', '.join(_class_names(provenance)[1:])}, as labelled in its training data.",
+        "description": f"Segments {', '.join(class_names_of(provenance)[1:])}, as labelled in its training data.",
         "data_source": "The cases named in run.json.",
         **{f"{package}_version": record["versions"][package] for package in ("monai", "pytorch", "numpy")},
     }

@@ -13,13 +13,15 @@ from typing import Any
 
 from ignite.engine import Events
 
-from monai_adaseg.engines.bundling import write_bundle, write_history
+from monai_adaseg.engines.bundling import class_names_of, write_bundle, write_history
 from monai_adaseg.engines.provenance import Provenance
 from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.trainer import AdaptationTrainer
 from monai_adaseg.errors import InputError, TrainingError
+from monai_adaseg.inference import InferencePipeline
 from monai_adaseg.io.formats import PathLike
 from monai_adaseg.models import INFERENCE, RECORD, read_record, read_tensors, write_json, write_tensors
+from monai_adaseg.reporting.training_report import write_training_report
 from monai_adaseg.seeding import rank_and_world_size
 
 logger = logging.getLogger(__name__)
@@ -58,7 +60,7 @@ class TrainingRun:
             raise InputError(f"{self.folder} is not empty and is not a run. Choose a new folder for the output.")
 
     def train(self, trainer: AdaptationTrainer, provenance: Provenance, review: AdaptationReview) -> dict[str, Any]:
-        """Trains to the end and writes the bundle. Returns the run's record."""
+        """Trains to the end and writes the bundle and its report. Returns the run's record."""
         self._started, self._saved = time.monotonic(), time.monotonic()
         if (self.folder / RECORD).exists() and self.resume:
             earlier = read_record(self.folder)
@@ -80,10 +82,20 @@ class TrainingRun:
             with self._writing():
                 write_history(self.folder, trainer.history.rows)
                 write_bundle(self.folder, self.bundle_root, network, provenance, record)
+                self._write_report(trainer, provenance, review, record)
                 write_json(self.folder / RECORD, record)
             if trainer.method.finished:
                 (self.folder / CHECKPOINT).unlink()
         return record
+
+    def _write_report(
+        self, trainer: AdaptationTrainer, provenance: Provenance, review: AdaptationReview, record: dict[str, Any]
+    ) -> None:
+        network, device, translate = trainer.network, trainer.state.device, None
+        if hasattr(network, "translate"):
+            translate = InferencePipeline(network, review.inferer, review.evidence, device, use="translate").infer
+        class_names = class_names_of(provenance)
+        write_training_report(self.folder, record, trainer.history.rows, review.cases, class_names, translate)
 
     def _open(self, trainer: AdaptationTrainer, provenance: Provenance) -> None:
         if (self.folder / CHECKPOINT).exists():

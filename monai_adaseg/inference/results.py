@@ -1,4 +1,4 @@
-"""Saving one case's result."""
+"""Saving each case's result, and the report on them all."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from monai_adaseg.data.cases import Case
 from monai_adaseg.errors import InputError
 from monai_adaseg.io import mask_suffix, write_dicom_seg, write_mask, write_picture
 from monai_adaseg.io.formats import PathLike, format_of, paths_of
+from monai_adaseg.models import SavedModel
 from monai_adaseg.priors import VoxelGrid
+from monai_adaseg.reporting.prediction_report import PredictionReport
 
 MASKS, SYNTHETIC = FOLDERS = ("masks", "synthetic")
 SYNTHETIC_NOTE = "SYNTHETIC image made by a network. Not for diagnosis."
@@ -25,10 +27,16 @@ class ResultWriter:
         class_names: by index, the background first.
         use: see ``InferencePipeline``.
         dicom_seg: also write a DICOM Segmentation for each DICOM input.
+        model: described in the report, if given.
     """
 
     def __init__(
-        self, output_dir: PathLike, class_names: Sequence[str], use: str = "segment", dicom_seg: bool = False
+        self,
+        output_dir: PathLike,
+        class_names: Sequence[str],
+        use: str = "segment",
+        dicom_seg: bool = False,
+        model: SavedModel | None = None,
     ) -> None:
         if dicom_seg and not optional_import("highdicom")[1]:
             raise InputError("DICOM SEG needs highdicom. Run: pip install 'monai-adaseg[dicom-seg]'")
@@ -38,9 +46,23 @@ class ResultWriter:
         self.subfolder = SYNTHETIC if use == "translate" else MASKS
         self.class_names = class_names
         self.dicom_seg = dicom_seg
+        settings = {"use": use, "classes": list(class_names), "DICOM SEG": dicom_seg}
+        if model:
+            recipe = {key: model.record.get(key) for key in ("method", "preset", "prior", "steps", "plan")}
+            settings |= {"model": model.root.name, "fingerprint": model.fingerprint, **recipe}
+        self._report = PredictionReport(self.folder, class_names, settings)
 
     def __call__(self, case: Case, restored: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """Returns the case's columns of ``cases.csv``, and the files written, relative to the output folder."""
+        columns, files = self._write(case, restored)
+        self._report.offer(columns, restored["image"], restored["pred"])
+        return columns, files
+
+    def finish(self, rows: list[dict[str, Any]], preprocessing: Callable) -> Path:
+        """Writes the report on all rows of ``cases.csv``. ``preprocessing`` reads the cases of other jobs again."""
+        return self._report.write(rows, preprocessing)
+
+    def _write(self, case: Case, restored: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         image, result = restored["image"], restored["pred"].numpy()[0]
         stem = f"{self.subfolder}/{case['name']}"
         name = stem + mask_suffix(image)
@@ -55,6 +77,3 @@ class ResultWriter:
         grid = VoxelGrid.as_loaded(image)
         spacing = "x".join(f"{step:.6g}" for step in grid.spacing) if grid.spacing_known else None
         return {**files, "spacing_mm": spacing, **restored.get("evidence", {})}, list(files.values())
-
-    def finish(self, rows: list[dict[str, Any]], preprocessing: Callable) -> None:
-        """Called once, with every row of ``cases.csv``."""

@@ -16,6 +16,7 @@ from monai_adaseg.errors import InputError
 from monai_adaseg.io import Row, atomic_path, read_mask, read_table, write_table
 from monai_adaseg.io.formats import PathLike, Source, describe, format_of, paths_of
 from monai_adaseg.io.tables import MissingColumnsError
+from monai_adaseg.reporting.evaluation_report import ScoredFiles, write_evaluation_report
 from monai_adaseg.reporting.scores import METRICS, score_masks
 from monai_adaseg.reporting.summary import format_summary, summarize_scores
 
@@ -29,14 +30,14 @@ _MAX_THREADS = 4  # Each holds several copies of a volume.
 
 
 def evaluate_masks(predictions: PathLike, labels: PathLike, output: PathLike) -> dict[str, Any]:
-    """Score every label against its prediction, and write ``scores.csv`` and ``summary.json``.
+    """Score every label against its prediction, and write ``scores.csv``, ``summary.json`` and a report.
 
     A label with no prediction, or a pair that cannot be read or aligned, fails alone and is named in ``failures``.
 
     Args:
         predictions: the output of ``predict``, or any folder of masks.
         labels: the true masks. Each case is scored on its label's grid.
-        output: the folder for the two files. Only earlier scores are ever replaced there.
+        output: the folder for these. Only an earlier evaluation is ever replaced there.
 
     Returns:
         The content of ``summary.json``.
@@ -47,6 +48,7 @@ def evaluate_masks(predictions: PathLike, labels: PathLike, output: PathLike) ->
     table = _read_cases_table(Path(predictions))
     annotation = ", ".join(sorted({row.text("target_annotation") for _, row in table} - {""})) or "unknown"
     records = dict(table)
+    files: dict[str, ScoredFiles] = {}
     scores_path, summary_path = _claim_outputs(Path(output))
 
     def score(name: str, prediction: Source | None, label: Source) -> list[dict[str, Any]]:
@@ -55,6 +57,9 @@ def evaluate_masks(predictions: PathLike, labels: PathLike, output: PathLike) ->
         try:
             if prediction is None:
                 raise InputError(f"{describe(label)} has no prediction in {predictions}. Predict its image.")
+            files[name] = ScoredFiles(
+                prediction, label, *(record.text(key) if record else "" for key in ("input", "why"))
+            )
             return [case | row | {"status": "ok"} for row in _score_pair(prediction, label, record)]
         except InputError as error:
             return [case | {"status": "failed", "error": str(error)}]
@@ -65,6 +70,8 @@ def evaluate_masks(predictions: PathLike, labels: PathLike, output: PathLike) ->
     write_table(scores_path, map(_rounded, rows), COLUMNS)
     with atomic_path(summary_path) as temporary:
         temporary.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    folders = {"predictions": Path(predictions).resolve().name, "labels": Path(labels).resolve().name}
+    write_evaluation_report(Path(output), rows, summary, files, folders)
     return summary
 
 
@@ -76,7 +83,7 @@ def _read_cases_table(predictions: Path) -> list[tuple[Path, Row]]:
     if not table.is_file():
         return []
     try:
-        rows = read_table(table, required=[], optional=["mask", "spacing_mm", "target_annotation"])
+        rows = read_table(table, required=[], optional=["input", "mask", "spacing_mm", "target_annotation", "why"])
     except MissingColumnsError:  # Somebody's own table of the same name.
         return []
     return [((table.parent / row.text("mask")).resolve(), row) for row in rows]

@@ -1,12 +1,11 @@
-"""Pictures of results: masks before and after adaptation, and training curves. A path's suffix picks the format."""
+"""Pictures of results: masks before and after adaptation, and Dice over training. A path's suffix picks the format."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from monai.data import MetaTensor
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _OUTLINE_COLOUR = "#F0E442"
 _PANEL_INCHES = 3.0
-_MAX_LOSS_POINTS = 120
 
 
 def draw_before_after(
@@ -79,36 +77,6 @@ def draw_before_after(
     ]
     figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 5), frameon=False)
     figure.suptitle(title, fontweight="bold", wrap=True)
-    return _save(figure, path)
-
-
-def draw_curves(history: Sequence[Mapping[str, Any]], path: str | Path) -> Path:
-    """Draw a run's loss terms, and its Dice where it was measured, with the stages shaded.
-
-    Args:
-        history: rows in step order, with ``step``, ``stage``, loss terms named ``update/term``, and perhaps
-            ``source_dice`` and ``target_dice``. A value may be absent or ``None`` in any row.
-        path: the picture to write.
-    """
-    if not history:
-        raise InputError(f"There is no training history to draw in {path}. Train for at least one step.")
-    terms = dict.fromkeys(key for row in history for key in row if "/" in key)
-    window = math.ceil(len(history) / _MAX_LOSS_POINTS)
-    losses = {term: _averaged(_series(history, term), window) for term in terms}
-    names = {"source_dice": "source", "target_dice": "target (report only)"}
-    dice = {name: points for key, name in names.items() if (points := _series(history, key))}
-
-    figure = _new_figure(11 if dice else 6.5, 4)
-    panels = figure.subplots(1, 2 if dice else 1, sharex=True, squeeze=False)[0]
-    _draw_lines(panels[0], losses, "Weighted loss")
-    # Terms differ by orders of magnitude, and a met constraint is exactly 0.
-    panels[0].set_yscale("symlog", linthresh=0.01, linscale=0.5)
-    panels[0].yaxis.set_major_formatter("{x:g}")
-    if dice:
-        _draw_lines(panels[1], dice, "Dice")
-        panels[1].set_ylim(0, 1)
-    for axes in panels:
-        _shade_stages(axes, history)
     return _save(figure, path)
 
 
@@ -172,15 +140,6 @@ def _draw_bars(axes: Axes, mean_dice: Mapping[str, float]) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _series(history: Sequence[Mapping[str, Any]], key: str) -> list[tuple[float, float]]:
-    return [(float(row["step"]), float(row[key])) for row in history if row.get(key) not in (None, "")]
-
-
-def _averaged(points: Sequence[tuple[float, float]], window: int) -> list[tuple[float, float]]:
-    """Average neighbouring steps of a long run, whose noise would hide the trend."""
-    return [tuple(np.mean(points[start : start + window], axis=0)) for start in range(0, len(points), window)]
-
-
 def _draw_lines(axes: Axes, curves: Mapping[str, Sequence[tuple[float, float]]], quantity: str) -> None:
     for index, (name, points) in enumerate((name, points) for name, points in curves.items() if points):
         style = ("-", "--", ":")[index // len(_COLOURS) % 3]
@@ -192,12 +151,3 @@ def _draw_lines(axes: Axes, curves: Mapping[str, Sequence[tuple[float, float]]],
     axes.spines[["top", "right"]].set_visible(False)
     if axes.lines:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False, fontsize=9)
-
-
-def _shade_stages(axes: Axes, history: Sequence[Mapping[str, Any]]) -> None:
-    start = float(history[0]["step"])
-    for index, (stage, rows) in enumerate(groupby(history, key=lambda row: row["stage"])):
-        end = max(float(row["step"]) for row in rows)
-        axes.axvspan(start, end, color="black", alpha=0.09 if index % 2 else 0.025, linewidth=0)
-        axes.text((start + end) / 2, 1.02, stage, transform=axes.get_xaxis_transform(), ha="center")
-        start = end

@@ -27,7 +27,7 @@ def summarize_scores(rows: Rows, target_annotation: str) -> dict[str, Any]:
     scored = [row for row in rows if row["status"] == "ok"]
     without_spacing = {row["case"] for row in scored if row["distance_unit"] != "mm"}
     unit = min((row["distance_unit"] for row in scored), key=lambda name: name != "mm", default=None)
-    by_class = _group(scored, "class")
+    by_class = group_rows(scored, "class")
     return {
         "cases": len({row["case"] for row in rows}),
         "failed": len(failures),
@@ -40,49 +40,54 @@ def summarize_scores(rows: Rows, target_annotation: str) -> dict[str, Any]:
     }
 
 
-def format_summary(summary: Mapping[str, Any]) -> str:
-    """A summary as a small table, followed by whatever its figures leave out."""
+def summary_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    """The headings, then a line of text cells for each score that is defined."""
     unit = f" ({summary['distance_unit']})"
-    table = [("Dice", summary["dice"], ".3f")]
+    scores = [("Dice", summary["dice"], ".3f")]
     if len(summary["classes"]) > 1:
-        table += [(f"  class {index}", scores["dice"], ".3f") for index, scores in summary["classes"].items()]
-    table += [
+        scores += [(f"  class {index}", each["dice"], ".3f") for index, each in summary["classes"].items()]
+    scores += [
         ("Hausdorff" + unit, summary["hausdorff"], ".2f"),
         ("HD95" + unit, summary["hd95"], ".2f"),
         ("Surface distance" + unit, summary["surface_distance"], ".2f"),
         ("Size error", summary["size_error"], ".1%"),
         ("Missed", summary["missed"], ".1%"),
     ]
-    scored = summary["cases"] - summary["failed"]
-    lines = [f"Scored {scored} of {summary['cases']} cases. Target annotation: {summary['target_annotation']}."]
-    if summary["dice"]["n"]:
-        lines.append(_table_line("", [*_SHOWN_STATISTICS, "n"]))
-    for name, statistics, style in table:
+    table = [["", *_SHOWN_STATISTICS, "n"]]
+    for name, statistics, style in scores:
         if statistics["n"]:
             cells = ["-" if statistics[key] is None else format(statistics[key], style) for key in _SHOWN_STATISTICS]
-            lines.append(_table_line(name, [*cells, statistics["n"]]))
+            table.append([name, *cells, str(statistics["n"])])
+    return table
 
-    notes = {
+
+def summary_notes(summary: Mapping[str, Any]) -> list[str]:
+    """Whatever the figures leave out."""
+    counts = {
         "Structures not predicted at all (Dice 0, no distances)": summary["empty_predictions"],
         "Structures predicted but not labelled (Dice 0, no distances)": summary["empty_labels"],
         "Structures in neither mask (left out)": summary["both_empty"],
     }
     if summary["distance_unit"] == "mm":
-        notes["Cases with no spacing (left out of the distances)"] = summary["cases_without_spacing"]
-    lines += [f"{note}: {count}" for note, count in notes.items() if count]
-    if summary["failed"]:
-        lines.append(f"Failed, and left out of every figure: {summary['failed']}")
-        lines += [f"  {name}: {cause}" for name, cause in summary["failures"].items()][:_MAX_FAILURES_SHOWN]
+        counts["Cases with no spacing (left out of the distances)"] = summary["cases_without_spacing"]
+    counts["Failed, and left out of every figure"] = summary["failed"]
+    return [f"{note}: {count}" for note, count in counts.items() if count]
+
+
+def format_summary(summary: Mapping[str, Any]) -> str:
+    """A summary as a small table, followed by whatever its figures leave out."""
+    scored = summary["cases"] - summary["failed"]
+    lines = [f"Scored {scored} of {summary['cases']} cases. Target annotation: {summary['target_annotation']}."]
+    if summary["dice"]["n"]:
+        lines += [f"{name:<26}" + "".join(f" {cell:>8}" for cell in cells) for name, *cells in summary_table(summary)]
+    lines += summary_notes(summary)
+    lines += [f"  {name}: {cause}" for name, cause in summary["failures"].items()][:_MAX_FAILURES_SHOWN]
     if summary["failed"] > _MAX_FAILURES_SHOWN:
         lines.append(f"  and {summary['failed'] - _MAX_FAILURES_SHOWN} more, named in scores.csv")
     return "\n".join(lines)
 
 
-def _table_line(name: str, cells: Iterable[object]) -> str:
-    return f"{name:<26}" + "".join(f" {cell:>8}" for cell in cells)
-
-
-def _group(rows: Rows, column: str) -> dict[Any, list[dict[str, Any]]]:
+def group_rows(rows: Rows, column: str) -> dict[Any, list[dict[str, Any]]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row[column]].append(row)
@@ -90,7 +95,7 @@ def _group(rows: Rows, column: str) -> dict[Any, list[dict[str, Any]]]:
 
 
 def _summarize_metrics(rows: Rows, distance_unit: str | None) -> dict[str, Any]:
-    cases = list(_group(rows, "case").values())
+    cases = list(group_rows(rows, "case").values())
     in_unit = [case for case in cases if case[0]["distance_unit"] == distance_unit]
     empty = [row["empty"] for row in rows]
     return {
