@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from monai_adaseg.segmenter import Segmenter
-    from monai_adaseg.workflows import evaluate, predict, train
+    from monai_adaseg.workflows import evaluate, export, predict, train
 
 __version__ = "0.1.0"
-__all__ = ["Segmenter", "evaluate", "predict", "train"]
+__all__ = ["Segmenter", "evaluate", "export", "predict", "train"]
 
 
 def __getattr__(name: str) -> Any:

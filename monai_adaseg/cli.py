@@ -61,6 +61,11 @@ def _evaluate(**options: Any) -> int:
     return SOME_FAILED if summary["failed"] else DONE
 
 
+def _export(**options: Any) -> int:
+    print(f"Wrote {monai_adaseg.export(**options)}. The JSON file beside it describes the preprocessing.")
+    return DONE
+
+
 def _demo(**options: Any) -> int:
     from monai_adaseg.demo import run_demo
 
@@ -141,4 +146,10 @@ def _parser() -> argparse.ArgumentParser:
     add("predictions", metavar="PREDICTIONS", help="the output of predict, or any folder of masks")
     add("labels", metavar="LABELS", help="the true masks")
     add("--output", required=True, metavar="DIR", help="gets scores.csv and summary.json")
+
+    add = command(_export, "write a model's network for another runtime", uses_device=False)
+    add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")
+    add("--format", required=True, choices=["onnx", "torchscript"])
+    add("--output", required=True, metavar="FILE")
+    add("--overwrite", action="store_true", help="replace FILE")
     return parser

@@ -1,4 +1,4 @@
-"""Which device, precision and memory layout to use."""
+"""Which device and memory layout to use."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from monai_adaseg.errors import InputError, unknown_name
-
-PRECISIONS = ("auto", "float32", "bfloat16")
+from monai_adaseg.errors import InputError
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -32,19 +30,6 @@ def join_process_group(device: str | torch.device | None = None) -> None:
         torch.cuda.set_device(device)
     if not dist.is_initialized():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-
-
-def autocast_dtype(device: torch.device, precision: str = "auto") -> torch.dtype | None:
-    """bfloat16 where asked for or, under ``"auto"``, where the hardware has it. None means float32."""
-    if precision not in PRECISIONS:
-        raise unknown_name("precision", precision, PRECISIONS)
-    if precision != "auto":
-        native = precision == "bfloat16"
-    elif device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and any(torch.cpu.get_capabilities().get(f) for f in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if native else None
 
 
 def place(module: nn.Module, device: torch.device) -> nn.Module:

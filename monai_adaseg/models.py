@@ -145,3 +145,9 @@ class SavedModel:
         except RuntimeError:
             raise InputError(f"{self.root / WEIGHTS} does not fit the network in {INFERENCE}.") from None
         return network
+
+
+def load_teacher(model: SavedModel | None) -> nn.Module:
+    if model is None:
+        raise InputError("Distillation needs a trained model to learn from. Give --from MODEL.")
+    return model.network()

@@ -12,6 +12,7 @@ import torch
 
 from monai_adaseg.configs import apply_settings, build, open_workflow, training_configs
 from monai_adaseg.errors import InputError, unknown_name
+from monai_adaseg.exporting import export_model
 from monai_adaseg.hardware import choose_device
 from monai_adaseg.inference import Predictions
 from monai_adaseg.inference.pipeline import USES
@@ -167,6 +168,19 @@ def evaluate(predictions: PathLike, labels: PathLike, output: PathLike) -> dict[
         The content of ``summary.json``.
     """
     return evaluate_masks(predictions, labels, output)
+
+
+def export(model: PathLike, format: str, output: PathLike, *, overwrite: bool = False) -> Path:
+    """
+    Writes a model's network as one file, checked against the eager network, with its preprocessing described beside it.
+
+    Args:
+        model: a run folder, or a bundle's name for its shipped weights.
+        format: ``"onnx"`` or ``"torchscript"``.
+        output: the file.
+        overwrite: replace that file.
+    """
+    return export_model(model, format, output, overwrite)
 
 
 def _distributed_overlay() -> list[str]:

@@ -1,6 +1,7 @@
 """The training step, the trainer, and the run folder."""
 
 from monai_adaseg.engines.blueprint import Blueprint
+from monai_adaseg.engines.boards import TensorBoardCurves
 from monai_adaseg.engines.handlers import DiceMonitor, TrainingProgress
 from monai_adaseg.engines.provenance import Provenance
 from monai_adaseg.engines.regression import fit_regressor_prior
@@ -15,6 +16,7 @@ __all__ = [
     "Blueprint",
     "DiceMonitor",
     "Provenance",
+    "TensorBoardCurves",
     "TrainingProgress",
     "TrainingRun",
     "build_optimizers",

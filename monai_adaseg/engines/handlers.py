@@ -52,6 +52,7 @@ class DiceMonitor:
     def __call__(self, trainer: AdaptationTrainer) -> None:
         if trainer.method.stage_step % self.interval or not any(map(len, self.cases.values())):
             return
+        trainer.check_finite()
         rank, world_size = rank_and_world_size()
         shared = [self._score(trainer) if rank == 0 else {}]
         if world_size > 1:  # every rank must end a stage at the same step

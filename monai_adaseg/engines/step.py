@@ -10,6 +10,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from monai_adaseg.methods.base import AdaptationMethod, Batch
+from monai_adaseg.precision import reduced_precision
 
 
 def train_step(
@@ -37,11 +38,8 @@ def train_step(
     for update in method.stage.updates:
         active = [optimizers[group] for group in update.groups]
         parameters = [p for each in active for group in each.param_groups for p in group["params"] if p.requires_grad]
-        if autocast_dtype is None:
+        with reduced_precision(device_type, autocast_dtype):
             terms = method(batch, update.name)
-        else:
-            with torch.autocast(device_type, autocast_dtype):
-                terms = method(batch, update.name)
         # Naming the inputs spares the weight gradients of networks that this update only passes through.
         torch.stack([term.float() for term in terms.values()]).sum().backward(inputs=parameters)
         _average_across_ranks(parameters)

@@ -16,9 +16,10 @@ from torch.optim import Optimizer
 from monai_adaseg.data import SeededBatches
 from monai_adaseg.engines.history import TrainingHistory
 from monai_adaseg.engines.step import train_step
-from monai_adaseg.errors import InputError, unknown_name
-from monai_adaseg.hardware import autocast_dtype, choose_device, place
+from monai_adaseg.errors import InputError, TrainingError, unknown_name
+from monai_adaseg.hardware import choose_device, place
 from monai_adaseg.methods.base import AdaptationMethod, Batch
+from monai_adaseg.precision import autocast_dtype
 from monai_adaseg.seeding import derive_seed, rank_and_world_size
 
 logger = logging.getLogger(__name__)
@@ -100,9 +101,18 @@ class AdaptationTrainer(Trainer):
         self.data_loader = self._remaining_batches()
         super().run()
 
-    def state_dict(self) -> dict[str, Any]:  # type: ignore[override]
-        """Tensors and plain values only."""
+    def check_finite(self) -> None:
+        """Stops the run if a loss term or a weight is not finite. It waits for the device, so steps do not call it."""
         self.history.settle()
+        if not all(parameter.isfinite().all() for parameter in self.method.parameters()):
+            raise TrainingError(
+                f"The weights stopped being finite by step {self.state.iteration}. The last good checkpoint is kept. "
+                "Train again with a lower learning_rate."
+            )
+
+    def state_dict(self) -> dict[str, Any]:  # type: ignore[override]
+        """Tensors and plain values only, all of them finite."""
+        self.check_finite()
         return {
             "step": self.state.iteration,
             "method": self.method.state_dict(),

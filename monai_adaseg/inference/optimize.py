@@ -7,7 +7,8 @@ import copy
 import torch
 from torch import nn
 
-from monai_adaseg.hardware import autocast_dtype, place
+from monai_adaseg.hardware import place
+from monai_adaseg.precision import autocast_dtype, reduced_precision
 
 
 class InferenceNetwork(nn.Module):
@@ -31,7 +32,7 @@ class InferenceNetwork(nn.Module):
 
     @torch.no_grad()
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(image.device.type, torch.bfloat16, enabled=self.dtype is not None):
+        with reduced_precision(image.device.type, self.dtype):
             return getattr(self.network, self.entry)(image.as_subclass(torch.Tensor)).float()
 
 

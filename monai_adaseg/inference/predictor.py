@@ -108,6 +108,7 @@ class Predictor(Evaluator):
         if rank == 0:
             columns = dict.fromkeys([*COLUMNS, *(column for row in rows.values() for column in row)])
             write_table(self.writer.folder / TABLE, rows.values(), list(columns))
+            self.writer.finish(list(rows.values()), self.dataset.transform)
         return Predictions(self.writer.folder, [rows[case["name"]] for case in cases])
 
     def _predict(self, cases: Sequence[Case], global_epoch: int) -> None:

@@ -13,7 +13,7 @@ target_contrast: null
 resume: false
 
 # Recipe
-method_name: constrained
+method_name: self_training
 preset: fast
 seed: 0
 class_names: null  # of the foreground classes, in order
@@ -24,6 +24,8 @@ prior_sizes: null
 regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
+pseudo_label_weight: 1.0
+teacher_decay: 0.99
 source_steps: 2000
 adapt_steps: 1000
 batch_size: 8
@@ -38,6 +40,7 @@ architecture:
   channels: [16, 32, 64, 96, 128]
   strides: $@data_plan.strides
   num_res_units: 2
+  norm: [instance, {affine: true}]
 
 # Hardware
 device: {_target_: monai_adaseg.hardware.choose_device}
@@ -105,9 +108,16 @@ supervised_loss: {_target_: monai.losses.DiceCELoss, softmax: true, include_back
 source_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable}
 adapt_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable, peak: 0.5}
 method:
-  _target_: monai_adaseg.methods.ConstrainedAdaptation
+  _target_: monai_adaseg.methods.SelfTraining
   network: "@network_def"
-  target_terms: {size: "@size_term"}
+  labeller:
+    _target_: monai_adaseg.methods.PseudoLabeller
+    anatomy: "@anatomy"
+  hard_view:
+    _target_: monai_adaseg.methods.HardView
+    transforms: "@source_augmentations"
+  weight: "@pseudo_label_weight"
+  decay: "@teacher_decay"
   source_steps: $0 if @start else @source_steps
   adapt_steps: "@adapt_steps"
   supervised_loss: "@supervised_loss"
@@ -209,6 +219,7 @@ train:
       postprocessing: "@postprocessing"
       interval: "@val_interval"
     - _target_: monai_adaseg.engines.TrainingProgress
+    - {_target_: monai_adaseg.engines.TensorBoardCurves, output_dir: "@output_dir"}
   trainer:
     _target_: monai_adaseg.engines.AdaptationTrainer
     device: "@device"

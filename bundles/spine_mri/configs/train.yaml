@@ -13,7 +13,7 @@ target_contrast: null
 resume: false
 
 # Recipe
-method_name: constrained
+method_name: self_training
 preset: fast
 seed: 0
 class_names: null  # of the foreground classes, in order
@@ -24,6 +24,9 @@ prior_sizes: null
 regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
+pseudo_label_weight: 1.0
+teacher_decay: 0.99
+intensity_weight: 1.0
 source_steps: 1500
 adapt_steps: 600
 batch_size: 2
@@ -117,9 +120,20 @@ supervised_loss: {_target_: monai.losses.DiceCELoss, softmax: true, include_back
 source_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable}
 adapt_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable, peak: 0.5}
 method:
-  _target_: monai_adaseg.methods.ConstrainedAdaptation
+  _target_: monai_adaseg.methods.SelfTraining
   network: "@network_def"
-  target_terms: {size: "@size_term"}
+  labeller:
+    _target_: monai_adaseg.methods.PseudoLabeller
+    anatomy: $@anatomy if @bounds_axis is None else None
+    slice_axis: $@bounds_axis if @plan.spatial_dims == 3 else None
+    intensity_weight: "@intensity_weight"
+    radius: $@plan.strides[0]
+  inferer: $@train#inferer if @plan.spatial_dims == 3 else None
+  hard_view:
+    _target_: monai_adaseg.methods.HardView
+    transforms: $[*@source_window, *@source_augmentations] if @plan.spatial_dims == 3 else @source_augmentations[1:]
+  weight: "@pseudo_label_weight"
+  decay: "@teacher_decay"
   source_steps: $0 if @start else @source_steps
   adapt_steps: "@adapt_steps"
   supervised_loss: "@supervised_loss"
@@ -233,6 +247,7 @@ train:
       postprocessing: "@postprocessing"
       interval: "@val_interval"
     - _target_: monai_adaseg.engines.TrainingProgress
+    - {_target_: monai_adaseg.engines.TensorBoardCurves, output_dir: "@output_dir"}
   trainer:
     _target_: monai_adaseg.engines.AdaptationTrainer
     device: "@device"
