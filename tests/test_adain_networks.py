@@ -115,9 +115,10 @@ def test_each_code_is_selected_by_name_and_saved():
     assert torch.equal(restored.translate_then_segment(image), restored(outputs["to_source"]))
 
 
-def test_a_residual_translation_starts_as_the_identity():
+def test_a_residual_translation_starts_near_the_identity_but_not_at_it():
     image = 2 * torch.rand(1, 1, 13, 18) - 1
-    assert torch.equal(AdaINGenerator(width=4, depth=2, residual_translation=True).translate(image), image)
+    change = AdaINGenerator(width=8, depth=2, residual_translation=True).translate(image) - image
+    assert 0.01 < change.abs().mean() < 0.15
 
 
 @pytest.mark.parametrize("size", [(16, 16), (37, 21), (3, 20, 17)])

@@ -46,7 +46,7 @@ class AdaINGenerator(nn.Module):
         depth: halvings of the grid.
         bottleneck_blocks: further blocks on the coarsest grid, in the encoder and again in the decoder.
         style_dim: the length of a code.
-        residual_translation: a translation is the image plus a learnt change, and starts as the identity.
+        residual_translation: a translation is the image plus a learnt change, and starts near the identity.
         skips: adds the encoder's features to the decoder's on each coarser grid, which a narrow network needs for
             sharp edges. The paper has neither this nor ``residual_translation``.
     """
@@ -93,7 +93,8 @@ class AdaINGenerator(nn.Module):
             if isinstance(layer, nn.Linear):
                 nn.init.zeros_(layer.weight)
         if residual_translation:
-            nn.init.zeros_(self.image_head.conv.weight)
+            # Not zero: the exact identity is a minimum of the cycle loss, which training does not leave.
+            nn.init.normal_(self.image_head.conv.weight, std=0.12 / width**0.5)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.segment(x)

@@ -147,17 +147,19 @@ postprocessing:
     - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
 
 source_augmentations:
+  - {_target_: monai_adaseg.transforms.RandStretchd, keys: [image, label], prob: 0.7}
   - _target_: monai.transforms.RandAffined
     keys: [image, label]
-    prob: 0.95
+    prob: 0.9
     rotate_range: [0.2]
-    scale_range: [0.25, 0.25]
+    scale_range: [[-0.15, 0.45], [-0.15, 0.45]]  # mostly outwards: the lungs fill less of a bedside film
     translate_range: $@plan.shifts(0.1)
     spatial_size: $@plan.window
     cache_grid: true
-    padding_mode: border
-  - {_target_: monai_adaseg.transforms.RandOpacityd, keys: image, prob: 0.7}
-  - {_target_: monai_adaseg.transforms.RandIntensityCurved, keys: image, prob: 0.7, monotone_prob: 1.0}
+    padding_mode: [border, zeros]
+  - {_target_: monai_adaseg.transforms.RandOpacityd, keys: image, prob: 0.5}
+  - {_target_: monai_adaseg.transforms.RandIntensityCurved, keys: image, prob: 0.5, monotone_prob: 1.0}
+  - {_target_: monai_adaseg.transforms.RandMottled, keys: image, prob: 0.8}
 target_augmentations: []
 add_background: {_target_: monai_adaseg.transforms.AddBackgroundd, keys: label}
 add_bounds:
