@@ -52,7 +52,7 @@ class TensorBoardCurves:
     def _after_step(self, trainer: AdaptationTrainer) -> None:
         step, interval = trainer.state.iteration, max(FEWEST_STEPS_PER_PICTURE, trainer.total_steps // PICTURES_PER_RUN)
         if step % interval == 0 or step == self._start + 1 or trainer.method.finished:
-            for domain, tensors in trainer.state.batch.items():  # type: ignore[union-attr]
+            for domain, tensors in trainer.state.batch.items():
                 picture = _picture(trainer, tensors["image"][:1], getattr(trainer.batches, domain).slice_axis)
                 self._writer.add_image(f"masks/{domain}", picture, step, dataformats="HWC")
         self._write_rows(trainer)

@@ -78,15 +78,17 @@ def class_names_of(provenance: Provenance) -> list[str]:
 
 
 def _metadata(metadata: dict[str, Any], provenance: Provenance, record: Mapping[str, Any]) -> dict[str, Any]:
+    """The bundle's, less what it says of its own data: a run may be on any anatomy and modality."""
     plan = provenance.blueprint.plan
     tensors = metadata["network_data_format"]
-    tensors["inputs"]["image"]["spatial_shape"] = plan.network_window
+    tensors["inputs"]["image"] |= {"spatial_shape": plan.network_window, "modality": "n/a"}
     tensors["outputs"]["pred"] |= {
         "spatial_shape": plan.network_window,
         "num_channels": plan.num_classes,
         "channel_def": {str(index): name for index, name in enumerate(class_names_of(provenance))},
     }
     return metadata | {
+        "task": "Segmentation under domain shift",
         "description": f"Segments {', '.join(class_names_of(provenance)[1:])}, as labelled in its training data.",
         "data_source": "The cases named in run.json.",
         **{f"{package}_version": record["versions"][package] for package in ("monai", "pytorch", "numpy")},

@@ -10,7 +10,7 @@ from monai_adaseg.reporting.page import Strip, Table
 from monai_adaseg.reporting.thumbnails import Thumbnail
 
 FLAG_NOTE = (
-    "No label is used here. A mask is flagged when its size or regions are unlike those of the source masks, or when "
+    "Flags use no label. A mask is flagged when its size or regions are unlike those of the source masks, or when "
     "the network is unsure. A mask with no flag can still be wrong."
 )
 SIZES_TITLE = "Predicted sizes against the bounds"
@@ -24,7 +24,7 @@ def doubt_order(name: str, evidence: Mapping[str, Any]) -> tuple[bool, float, st
 def evidence_strip(
     thumbnails: Sequence[Thumbnail], evidence: Mapping[str, Any], when: str = "", mask: int = 0
 ) -> Strip:
-    caption = f"Confidence {evidence['confidence']:.2f}" if "confidence" in evidence else ""
+    caption = f"Confidence {evidence['confidence']:.3f}" if "confidence" in evidence else ""
     alert = f"Flagged: {evidence['why']}." if evidence.get("why") else ""
     return Strip.of_masks(f"{when}. {caption}" if when else caption, thumbnails, mask, alert=alert)
 

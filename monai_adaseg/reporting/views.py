@@ -41,7 +41,7 @@ def choose_views(image: MetaTensor, masks: Sequence[MetaTensor]) -> list[View]:
         height, width = np.linalg.norm(image.affine.numpy()[:-1, :2], axis=0).tolist()
         return [View(arrays[0], arrays[1:], (height, width))]
 
-    arrays, spacings = zip(*map(_to_left_back_down, (image, *masks)), strict=True)  # type: ignore[assignment]
+    arrays, spacings = zip(*map(_to_left_back_down, (image, *masks)), strict=True)
     structure = next((mask for mask in arrays[1:] if mask.any()), None)
     views = []
     for axis, plane in enumerate(PLANES):
