@@ -95,10 +95,13 @@ def _refuse_to_replace(path: Path, model: SavedModel, overwrite: bool) -> None:
 
 
 def _to_torchscript(network: nn.Module, example: torch.Tensor, description: dict[str, Any]) -> tuple[bytes, Forward]:
-    """The file's content, and the network loaded back from that. Tracing takes networks that scripting refuses."""
+    """The file's content, and the network loaded back from that."""
+    try:
+        module = torch.jit.script(network)
+    except Exception:  # Tracing takes more networks, but comes second since it can tie one to the CPU.
+        module = torch.jit.trace(network, example, check_trace=False)
     file = io.BytesIO()
-    traced = torch.jit.trace(network, example, check_trace=False)
-    save_net_with_metadata(traced, file, include_config_vals=False, meta_values=description)
+    save_net_with_metadata(module, file, include_config_vals=False, meta_values=description)
     return file.getvalue(), torch.jit.load(io.BytesIO(file.getvalue()))
 
 

@@ -56,6 +56,7 @@ def test_both_formats_give_the_eager_logits(tmp_path, films, spines, name, dims,
         assert described == json.loads(path.with_suffix(".json").read_text())
         assert described["input"]["shape"] == ["batch", 1, *window]
     assert b"site-packages" not in path.read_bytes()
+    assert 'value="cpu"' not in str(torch.jit.load(tmp_path / "torchscript/model").inlined_graph)
 
 
 def test_the_description_is_enough_to_repeat_a_prediction(tmp_path, films, film_model):

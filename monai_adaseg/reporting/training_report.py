@@ -51,7 +51,9 @@ def write_training_report(
     if record["status"] != "finished":
         notes.append(f"The run stopped early, after {record['steps']} steps.")
     if dice := [row["source_dice"] for row in history if "source_dice" in row]:
-        notes.append(f"Dice on {len(record['cases']['validation'])} held-out source case(s): {dice[-1]:.3f}.")
+        notes.append(
+            f"Dice on {len(record['cases']['validation'])} held-out source case(s) at the end: {dice[-1]:.3f}."
+        )
     settings = {key.replace("_", " "): value for key, value in record.items() if key not in _SHOWN_ELSEWHERE}
     return Page(
         "train",
