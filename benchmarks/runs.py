@@ -6,12 +6,14 @@ import argparse
 import json
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import monai_adaseg as ada
+from monai_adaseg.models import read_record
 
 
 def options(description: str | None, rows: Iterable[str]) -> argparse.Namespace:
@@ -30,6 +32,8 @@ def options(description: str | None, rows: Iterable[str]) -> argparse.Namespace:
 
 def trained(folder: Path, bundle: str, **arguments: Any) -> dict[str, Any]:
     """The record of the run in ``folder``, which is started or continued as need be."""
+    if (folder / "run.json").exists() and (record := read_record(folder))["status"] == "finished":
+        return record
     return ada.train(bundle, folder, resume=True, **arguments)
 
 
@@ -48,3 +52,39 @@ def mean_and_spread(statistics: dict[str, Any], digits: int = 3) -> str:
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. Its ``minutes`` include those of the run that it started from."""
+
+    folder: Path
+    annotation: str
+    minutes: float
+    steps: int
+
+
+@dataclass
+class Runs:
+    """The named runs of one shift. Tables that are given the same output folder share those of the same name."""
+
+    arguments: argparse.Namespace
+    bundle: str
+    source: Path
+    targets: list[Path]
+    monitor: Path | None = None
+    shift: str = "spine"
+    done: dict[str, Run] = field(default_factory=dict)
+
+    def train(self, name: str, start: str | None = None, learn_target: bool = False, **more: Any) -> Run:
+        """``start`` names an earlier run. With ``learn_target`` the first target's masks replace the source's."""
+        folder, earlier = self.arguments.output / self.shift / name, self.done[start] if start else None
+        data = {"source": self.targets[0] if learn_target else self.source, "target": self.targets}
+        others = {"monitor": self.monitor, "from_model": earlier and earlier.folder, "device": self.arguments.device}
+        record = trained(folder, self.bundle, **data | others | more)
+        minutes = record["minutes"] + (earlier.minutes if earlier else 0)
+        self.done[name] = Run(folder, record["target_annotation"], minutes, record["steps"])
+        return self.done[name]
+
+    def score(self, name: str, test: Path) -> dict[str, Any]:
+        return scored(self.done[name].folder, test, device=self.arguments.device)

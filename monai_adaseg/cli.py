@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
     record = monai_adaseg.train(settings=dict(settings), **options)
+    if _is_follower():
+        return DONE
     print(
         f"{record['method']}: {record['steps']} steps in {record['minutes']:.1f} min, {record['status']}. "
         f"Target annotation used: {record['target_annotation']}. The model is in {options['output']}."
@@ -41,6 +44,7 @@ def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
     if review := record.get("adaptation"):
         flagged = " to ".join(f"{review[when]['flagged']:.0%}" for when in ("before", "after") if when in review)
         print(f"Judged without labels, the adaptation {review['verdict']}. Target masks that need a look: {flagged}.")
+    _name_report(options["output"], "train")
     return DONE
 
 
@@ -48,8 +52,9 @@ def _predict(**options: Any) -> int:
     predictions = monai_adaseg.predict(**options)
     failed = len(predictions.failed)
     flagged = sum(row.get("flag") == "yes" for row in predictions.rows)
-    done, table = len(predictions.rows) - failed, predictions.folder / "cases.csv"
-    print(f"{done} done, {flagged} of them flagged for a look; {failed} failed. See {table}.")
+    if not _is_follower():
+        print(f"{len(predictions.rows) - failed} done, {flagged} of them flagged for a look; {failed} failed.")
+        _name_report(options["output"], "predict")
     return SOME_FAILED if failed else DONE
 
 
@@ -58,6 +63,7 @@ def _evaluate(**options: Any) -> int:
 
     summary = monai_adaseg.evaluate(**options)
     print(format_summary(summary))
+    _name_report(options["output"], "evaluate")
     return SOME_FAILED if summary["failed"] else DONE
 
 
@@ -71,6 +77,17 @@ def _demo(**options: Any) -> int:
 
     print(run_demo(**options))
     return DONE
+
+
+def _is_follower() -> bool:
+    """Under ``torchrun`` only the first process speaks."""
+    return "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
+
+
+def _name_report(folder: str, command: Any) -> None:
+    from monai_adaseg.reporting import report_path
+
+    print(f"Report: {report_path(folder, command)}")
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -136,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_predict, "write a mask for each image")
     add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")
     add("inputs", nargs="+", metavar="INPUT", help="files, folders or a case list")
-    add("--output", required=True, metavar="DIR", help="gets masks/ and cases.csv")
+    add("--output", required=True, metavar="DIR", help="gets masks/, cases.csv and a report")
     add("--use", default="segment", help="segment (default); with adain_kd, translate_then_segment or translate")
     add("--dicom-seg", action="store_true", help="also write DICOM SEG for DICOM input")
     add("--precision", default="auto", choices=["auto", "float32", "bfloat16"])
@@ -145,7 +162,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_evaluate, "score masks against labels", uses_device=False)
     add("predictions", metavar="PREDICTIONS", help="the output of predict, or any folder of masks")
     add("labels", metavar="LABELS", help="the true masks")
-    add("--output", required=True, metavar="DIR", help="gets scores.csv and summary.json")
+    add("--output", required=True, metavar="DIR", help="gets scores.csv, summary.json and a report")
 
     add = command(_export, "write a model's network for another runtime", uses_device=False)
     add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")

@@ -50,7 +50,7 @@ def apply_settings(parser: ConfigParser, settings: Mapping[str, Any]) -> None:
         if key not in parser and not (isinstance(parent, dict) and parent.keys() & {"_target_", "name"}):
             raise unknown_name("setting", key, _ids(parser.get(), depth=len(ReferenceResolver.split_id(key))))
         current, is_expression = parser.get(key), isinstance(value, str) and value.startswith(("$", "@"))
-        if isinstance(current, bool | int | float) and not is_expression and value is not None:
+        if isinstance(current, bool | int | float) and not is_expression and not isinstance(value, list | None):
             wanted = "true or false" if isinstance(current, bool) else "a number"
             if not isinstance(value, int | float) or isinstance(value, bool) != isinstance(current, bool):
                 raise InputError(f"The setting {last} takes {wanted}, such as {str(current).lower()}, not {value!r}.")

@@ -7,10 +7,12 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from monai.utils import ensure_tuple_rep
 from torch.overrides import TorchFunctionMode
 
 from monai_adaseg.errors import unknown_name
+from monai_adaseg.networks.adain_blocks import instance_norm
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 # Each convolution, and the place of ``dilation`` among its arguments.
@@ -41,18 +43,23 @@ def reduced_precision(device_type: str, dtype: torch.dtype | None) -> Iterator[N
     if dtype is None:
         yield
         return
-    with torch.autocast(device_type, dtype), _ThinInputsInFloat32() if device_type == "cpu" else nullcontext():
+    with torch.autocast(device_type, dtype), _CpuKernels() if device_type == "cpu" else nullcontext():
         yield
 
 
-class _ThinInputsInFloat32(TorchFunctionMode):
+class _CpuKernels(TorchFunctionMode):
     """
-    In torch 2.13, a bfloat16 convolution on the CPU can give wrong values, NaN gradients or a corrupt heap when an axis
-    of its input is shorter than its kernel. Thin volumes and a U-Net's deepest levels are, and cost little in float32.
+    Steers any network around two weaknesses of torch 2.13 on the CPU.
+
+    A bfloat16 convolution can give wrong values, NaN gradients or a corrupt heap when an axis of its input is shorter
+    than its kernel, as in thin volumes and a U-Net's deepest levels. Those run in float32, where they cost little.
+    And instance norm leaves the channels-last layout, which costs a U-Net a fifth of its time in copies.
     """
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs = kwargs or {}
+        if func is F.instance_norm and _is_plain(kwargs):
+            return instance_norm(args[0], kwargs["weight"], kwargs["bias"])
         if (place := _CONVOLUTIONS.get(func)) is not None and len(args) > 1:
             kernel = args[1].shape[2:]
             dilation = ensure_tuple_rep(args[place] if len(args) > place else kwargs.get("dilation", 1), len(kernel))
@@ -61,3 +68,9 @@ class _ThinInputsInFloat32(TorchFunctionMode):
                 with torch.autocast("cpu", enabled=False):
                     return func(*(each.float() if torch.is_tensor(each) else each for each in args), **kwargs)
         return func(*args, **kwargs)
+
+
+def _is_plain(options: dict[str, Any]) -> bool:
+    """Whether an instance norm has torch's default epsilon, no running statistics, and a shift if it has a gain."""
+    affine_alike = (options["weight"] is None) == (options["bias"] is None)
+    return options["running_mean"] is None and options["eps"] == 1e-5 and affine_alike

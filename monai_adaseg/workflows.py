@@ -157,7 +157,7 @@ def predict(
 
 def evaluate(predictions: PathLike, labels: PathLike, output: PathLike) -> dict[str, Any]:
     """
-    Scores masks against labels, and writes ``scores.csv`` and ``summary.json``.
+    Scores masks against labels, and writes ``scores.csv``, ``summary.json`` and a report.
 
     Args:
         predictions: the output of :func:`predict`, or any folder of masks.

@@ -37,5 +37,10 @@ def spine_model(tmp_path_factory, spines):
     """A run that has learnt the source's discs, on windows much smaller than a scan."""
     folder = tmp_path_factory.mktemp("spine_model") / "run"
     settings = {"source_steps": 150, "learning_rate": 0.02, "window": [8, 16, 16], "source_augmentations": []}
-    ada.train("spine_mri", folder, spines / "source", settings=SPINE_SETTINGS | settings | {"batch_size": 4})
+    ada.train(
+        "spine_mri",
+        folder,
+        spines / "source",
+        settings=SPINE_SETTINGS | settings | {"batch_size": 4, "class_augmentations": []},
+    )
     return folder

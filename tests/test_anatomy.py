@@ -36,7 +36,7 @@ def logits_of(mask, margin=8.0):
 def test_rules_are_taken_only_where_the_source_masks_agree():
     specked = blocks(3, side=8)
     specked[11, 63] = 1
-    assert anatomy_of(blocks(3), specked).regions == [RegionPrior([3, 3], 0.5, True)]
+    assert anatomy_of(blocks(3), specked).regions == [RegionPrior([3, 3], 0.167, True)]
     assert anatomy_of(blocks(1), blocks(2), blocks(4)).regions[0].count is None
     assert not anatomy_of(blocks(2, ring=True)).regions[0].solid
 
@@ -75,6 +75,12 @@ def test_pseudo_labels_drop_the_least_likely_of_too_many_regions():
     expected = blocks(4)
     expected[:, 10:20] = 0
     assert np.array_equal(PseudoLabeller(anatomy_of(blocks(3)))(logits[None], {})[0, 1], expected)
+
+
+def test_regions_that_touch_do_not_make_the_others_look_small():
+    mask = blocks(5)
+    mask[3, 2:40] = 1
+    assert np.array_equal(PseudoLabeller(anatomy_of(blocks(5)))(logits_of(mask)[None], {})[0, 1], mask)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])

@@ -3,7 +3,14 @@ import pytest
 import torch
 from monai.data import MetaTensor
 
-from monai_adaseg.transforms import RandGIN, RandGINd, RandIntensityCurve, RandIntensityCurved, RandWarpd
+from monai_adaseg.transforms import (
+    RandClassContrastd,
+    RandGIN,
+    RandGINd,
+    RandIntensityCurve,
+    RandIntensityCurved,
+    RandWarpd,
+)
 
 SHAPES = [(1, 20, 24), (3, 20, 24), (1, 6, 20, 24), (2, 1, 20, 24)]
 
@@ -63,3 +70,15 @@ def test_turning_an_oblong_picture_keeps_a_disc_round():
     disc = torch.tensor(np.clip(15 - np.hypot(rows, columns), 0, 1))[None].float()
     turned = RandWarpd("image", 1.0, [1.5]).set_random_state(0)({"image": disc})["image"]
     assert 0 < (turned - disc).abs().sum() < 0.03 * disc.sum()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_class_contrast_parts_tissues_that_looked_alike_and_leaves_the_background(seed):
+    image, shares = torch.full((1, 12, 12), 0.5), torch.zeros(2, 12, 12)
+    image[0, 0, :2], shares[0, 2:5], shares[1, 7:9] = torch.tensor([0, 1]), 1, 1
+    changed = RandClassContrastd("image", prob=1.0).set_random_state(seed)({"image": image, "label": shares})["image"][
+        0
+    ]
+    assert torch.equal(changed[shares.sum(0) == 0], image[0, shares.sum(0) == 0])
+    assert len(changed[1:].unique()) == 3
+    assert 0 <= changed.min() <= changed.max() <= 1

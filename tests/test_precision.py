@@ -24,3 +24,15 @@ def test_convolutions_of_thin_inputs_keep_their_values_and_gradients(shape, kind
     assert (reduced[0].dtype == torch.bfloat16) == (min(shape) > 2)
     for found, exact in zip(reduced, results(None), strict=True):
         assert (found - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize("options", [{}, {"affine": True}, {"eps": 1.0}, {"track_running_stats": True}])
+def test_instance_norm_keeps_its_values(options):
+    torch.manual_seed(0)
+    norm = torch.nn.InstanceNorm3d(4, **options).eval()
+    image = (torch.randn(3, 4, 5, 6, 7) + torch.randn(3, 4, 1, 1, 1)).to(memory_format=torch.channels_last_3d)
+    for parameter in norm.parameters():
+        torch.nn.init.normal_(parameter)
+    with reduced_precision("cpu", torch.bfloat16):
+        found = norm(image)
+    torch.testing.assert_close(found, norm(image))

@@ -158,8 +158,8 @@ def _typical_affine(cases: Sequence[CaseFacts]) -> list[list[float]]:
 
 
 def _per_axis(name: str, value: object, dims: int, kind: type) -> list:
-    values = list(value) if isinstance(value, list | tuple) else [value] * dims
-    if len(values) != dims or not all(isinstance(each, int | kind) and each > 0 for each in values):
+    values: list = list(value) if isinstance(value, list | tuple) else [value] * dims
+    if len(values) != dims or not all(type(each) in (int, kind) and each > 0 for each in values):
         form = "a positive number" if dims == 1 else f"one positive number or {dims}"
         raise InputError(f"{name} must be {form}, not {value!r}.")
     return [kind(each) for each in values]

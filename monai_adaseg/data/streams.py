@@ -61,8 +61,9 @@ class Stream:
         places = (divmod(batch_number * self.batch_size + slot, len(self.items)) for slot in range(self.batch_size))
         return [int(_shuffled(seed, epoch, len(self.items))[offset]) for epoch, offset in places]
 
-    def batch(self, items: Sequence[int], seed: int) -> dict[str, torch.Tensor]:
-        samples = [self._sample(item, derive_seed(seed, slot)) for slot, item in enumerate(items)]
+    def batch(self, items: Sequence[int], seed: int, device: torch.device | None = None) -> dict[str, torch.Tensor]:
+        """The items, moved to ``device`` before their random transforms."""
+        samples = [self._sample(item, derive_seed(seed, slot), device) for slot, item in enumerate(items)]
         return {key: _stack([sample[key] for sample in samples], PADDING[key]) for key in samples[0]}
 
     def check(self) -> None:
@@ -77,12 +78,15 @@ class Stream:
         keys = [(name, grid.shape, *grid.affine.round(2).ravel().tolist()) for name, grid in cases]
         return [(keys[index], position) for index, position in self.items]
 
-    def _sample(self, item: int, seed: int) -> dict[str, torch.Tensor]:
+    def _sample(self, item: int, seed: int, device: torch.device | None = None) -> dict[str, torch.Tensor]:
         index, position = self.items[item]
-        case, axis = {key: _fresh(value) for key, value in self.dataset[index].items()}, self.slice_axis
+        case: dict[Any, Any] = {key: _fresh(value) for key, value in self.dataset[index].items()}
+        axis = self.slice_axis
         if axis is not None:
             images = [key for key in ("image", "label") if isinstance(case.get(key), torch.Tensor)]
             case = SpatialCropd(images, roi_slices=[*[slice(None)] * axis, slice(position, position + 1)])(case)
+        if device is not None:
+            case = {key: _moved(value, device) for key, value in case.items()}
         case = self.transform.set_random_state(seed)(case)
         sample = {key: case[key].as_subclass(torch.Tensor) for key in PADDING if torch.is_tensor(case.get(key))}
         if axis is not None:
@@ -93,6 +97,14 @@ class Stream:
 def _fresh(value: Any) -> Any:
     """Transforms write their history into a tensor, which must not pile up in the cache."""
     return MetaTensor(value.as_tensor(), meta=dict(value.meta)) if isinstance(value, MetaTensor) else value
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    """Through pinned memory, so that the copy does not wait for the GPU's queue."""
+    if not isinstance(value, MetaTensor) or device.type == "cpu":
+        return value
+    values = value.as_tensor().pin_memory() if device.type == "cuda" else value.as_tensor()
+    return MetaTensor(values.to(device, non_blocking=True), meta=value.meta)
 
 
 @functools.lru_cache(maxsize=8)
@@ -142,8 +154,8 @@ class SeededBatches(Dataset):
                 raise InputError("This method needs images to adapt to. Give --target DIR (target_dir in a bundle).")
             self.target.check()
 
-    def __getitem__(self, place: tuple[str, tuple[str, ...], int]) -> Batch:
-        stage, domains, step = place
+    def __getitem__(self, place: tuple[str, tuple[str, ...], int, torch.device | None]) -> Batch:
+        stage, domains, step, device = place
         streams = {"source": self.source, "target": self.target}
         number = step * self.world_size + self.rank
         used = {domain: stream for domain in domains if (stream := streams[domain]) is not None}
@@ -151,12 +163,15 @@ class SeededBatches(Dataset):
         for slot, (_, target) in enumerate(zip(items.get("source", ()), items.get("target", ()), strict=False)):
             items["source"][slot] = self.partners.get(target, items["source"][slot])
         return {
-            domain: stream.batch(items[domain], derive_seed(self.seed, stage, step, self.rank, domain))
+            domain: stream.batch(items[domain], derive_seed(self.seed, stage, step, self.rank, domain), device)
             for domain, stream in used.items()
         }
 
-    def of_stage(self, stage: Stage, start: int = 0, pin_memory: bool = False) -> Iterator[Batch]:
-        """The stage's batches from step ``start`` on."""
+    def of_stage(self, stage: Stage, start: int = 0, device: torch.device | None = None) -> Iterator[Batch]:
+        """The stage's batches from step ``start`` on: augmented on ``device``, or ahead of time by the workers."""
         domains = ("source",) * stage.uses_source + ("target",) * stage.uses_target
-        places = ((stage.name, domains, step) for step in range(start, stage.steps))
-        return iter(DataLoader(self, None, sampler=places, num_workers=self.num_workers, pin_memory=pin_memory))
+        places = (
+            (stage.name, domains, step, None if self.num_workers else device) for step in range(start, stage.steps)
+        )
+        pinned = bool(self.num_workers) and device is not None and device.type == "cuda"
+        return iter(DataLoader(self, None, sampler=places, num_workers=self.num_workers, pin_memory=pinned))

@@ -15,7 +15,7 @@ from monai_adaseg.io import LoadImageCased
 from monai_adaseg.priors import VoxelGrid
 from monai_adaseg.priors.regions import Regions
 
-Case = Mapping[str, Any]
+Case = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)

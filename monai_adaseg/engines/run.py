@@ -19,6 +19,7 @@ from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.trainer import AdaptationTrainer
 from monai_adaseg.errors import InputError, TrainingError
 from monai_adaseg.inference import InferencePipeline
+from monai_adaseg.io.atomic import remove_partial_files
 from monai_adaseg.io.formats import PathLike
 from monai_adaseg.models import INFERENCE, RECORD, read_record, read_tensors, write_json, write_tensors
 from monai_adaseg.reporting.training_report import write_training_report
@@ -98,6 +99,7 @@ class TrainingRun:
         write_training_report(self.folder, record, trainer.history.rows, review.cases, class_names, translate)
 
     def _open(self, trainer: AdaptationTrainer, provenance: Provenance) -> None:
+        remove_partial_files(self.folder)
         if (self.folder / CHECKPOINT).exists():
             checkpoint = read_tensors(self.folder / CHECKPOINT)
             trainer.load_state_dict(checkpoint["trainer"])

@@ -17,12 +17,14 @@ from monai_adaseg.data import SeededBatches
 from monai_adaseg.engines.history import TrainingHistory
 from monai_adaseg.engines.step import train_step
 from monai_adaseg.errors import InputError, TrainingError, unknown_name
-from monai_adaseg.hardware import choose_device, place
+from monai_adaseg.hardware import choose_device, compile_if_possible, place
 from monai_adaseg.methods.base import AdaptationMethod, Batch
 from monai_adaseg.precision import autocast_dtype
 from monai_adaseg.seeding import derive_seed, rank_and_world_size
 
 logger = logging.getLogger(__name__)
+
+STEPS_WORTH_COMPILING = 10_000
 
 
 def build_optimizers(
@@ -51,6 +53,7 @@ class AdaptationTrainer(Trainer):
         precision: ``"auto"``, ``"float32"`` or ``"bfloat16"``.
         max_grad_norm: clips each update's gradient.
         train_handlers: attached in order. The state of those with a ``state_dict`` is part of the trainer's.
+        compile: pass the network through ``torch.compile``. By default, only for a long run on a GPU.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class AdaptationTrainer(Trainer):
         precision: str = "auto",
         max_grad_norm: float | None = None,
         train_handlers: Sequence | None = None,
+        compile: bool | None = None,
     ) -> None:
         if max_epochs is not None and (not isinstance(max_epochs, int) or max_epochs < 1):
             raise InputError(f"max_epochs must be a whole number, 1 or more, not {max_epochs!r}.")
@@ -76,6 +80,8 @@ class AdaptationTrainer(Trainer):
         self.dtype = autocast_dtype(device, precision)
         self.max_grad_norm = max_grad_norm
         self.total_steps = sum(stage.steps for stage in method.stages)
+        if compile or (compile is None and device.type == "cuda" and self.total_steps >= STEPS_WORTH_COMPILING):
+            compile_if_possible(method.network, device)
         self.history = TrainingHistory()
         self._stateful = [handler for handler in train_handlers or () if hasattr(handler, "state_dict")]
         self._base_rates = {name: [group["lr"] for group in each.param_groups] for name, each in optimizers.items()}
@@ -89,7 +95,7 @@ class AdaptationTrainer(Trainer):
     def network(self) -> torch.nn.Module:
         return self.method.exported_network()
 
-    def run(self) -> None:
+    def run(self) -> None:  # type: ignore[override]
         """Trains from wherever the method stands in its schedule."""
         if rank_and_world_size()[1] > 1:
             shared = [self.state_dict()]
@@ -136,7 +142,7 @@ class AdaptationTrainer(Trainer):
         while not method.finished:
             index = method.stage_index
             logger.info("Stage %s: %d steps.", method.stage.name, method.stage.steps - method.stage_step)
-            for batch in self.batches.of_stage(method.stage, method.stage_step, self.state.device.type == "cuda"):
+            for batch in self.batches.of_stage(method.stage, method.stage_step, self.state.device):
                 yield batch
                 if method.stage_index != index:
                     break

@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import copy
+import logging
+import math
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
 
 import torch
 from torch import nn
 
 from monai_adaseg.hardware import place
 from monai_adaseg.precision import autocast_dtype, reduced_precision
+
+logger = logging.getLogger(__name__)
+
+# Each folded graph holds a copy of the weights.
+MOST_GRAPHS = 2
 
 
 class InferenceNetwork(nn.Module):
@@ -20,6 +31,9 @@ class InferenceNetwork(nn.Module):
         device: where it runs.
         precision: ``"auto"``, ``"float32"`` or ``"bfloat16"``.
         entry: the method of the network to call in place of ``forward``.
+
+    Attributes:
+        fold_after_seconds: once inputs of one shape have taken this long in all, :meth:`fold` is called for them.
     """
 
     def __init__(
@@ -29,17 +43,61 @@ class InferenceNetwork(nn.Module):
         self.network = place(network, device).eval()
         self.dtype = autocast_dtype(device, precision)
         self.entry = entry
+        self.fold_after_seconds = math.inf
+        self._graphs: dict[torch.Size, Callable] = {}
+        self._seconds: dict[torch.Size, float] = defaultdict(float)
 
     @torch.no_grad()
     def forward(self, image: torch.Tensor) -> torch.Tensor:
+        image = image.as_subclass(torch.Tensor).float().contiguous()
+        if image.shape in self._graphs:
+            return self._graphs[image.shape](image)
+        started = time.perf_counter()
+        output = self._eager(image)
+        self._seconds[image.shape] += time.perf_counter() - started
+        if self._seconds[image.shape] > self.fold_after_seconds and len(self._graphs) < MOST_GRAPHS:
+            self.fold(image)
+        return output
+
+    @torch.no_grad()
+    def fold(self, example: torch.Tensor) -> None:
+        """
+        Works out once, for inputs of this shape, all that depends on the weights alone: casts, merged kernels, AdaIN
+        gains. The same kernels run on the same values as before, and no compiler is needed. The weights must not
+        change afterwards. A network that cannot be traced stays as it is.
+        """
+        from torch.fx.experimental.const_fold import split_const_subgraphs
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        example = example.as_subclass(torch.Tensor).float().contiguous()
+        graph: Callable
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about torch's own intermediate graph
+                graph = split_const_subgraphs(make_fx(lambda image: self._eager(image))(example))
+            # Twice, and on another image: a network may write into what looks like a constant.
+            for image in (example, example.flip(-1) + 0.5):
+                torch.testing.assert_close(graph(image), self._eager(image), rtol=1e-3, atol=1e-3)
+        except (RuntimeError, AssertionError, TypeError) as error:
+            logger.debug("%s is not folded: %s", type(self.network).__name__, error)
+            graph = self._eager
+        self._graphs[example.shape] = graph
+
+    def _eager(self, image: torch.Tensor) -> torch.Tensor:
         with reduced_precision(image.device.type, self.dtype):
-            return getattr(self.network, self.entry)(image.as_subclass(torch.Tensor)).float()
+            return getattr(self.network, self.entry)(image).float()
 
 
 def optimize_for_inference(network: nn.Module, example: torch.Tensor, precision: str = "auto") -> nn.Module:
     """
-    A faster copy of ``network``, for sustained prediction on batches like ``example`` and on its device.
+    A faster copy of ``network``, for sustained prediction on the device of ``example``.
 
-    The network itself is left as it is.
+    It takes a few forward passes to make. Inputs of another shape than the example's work too, a little more slowly.
+
+    Args:
+        network: left as it is.
+        example: a batch.
+        precision: ``"auto"`` is bfloat16 where the hardware has it; or ``"float32"``.
     """
-    return InferenceNetwork(copy.deepcopy(network), example.device, precision)
+    fast = InferenceNetwork(copy.deepcopy(network), example.device, precision)
+    fast.fold(example)
+    return fast

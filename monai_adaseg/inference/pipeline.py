@@ -59,7 +59,7 @@ class InferencePipeline:
         image = case["image"].as_subclass(torch.Tensor)[None].to(self.device, non_blocking=True)
         return {**case, "pred": self.inferer(image, self.network)[0]}
 
-    def restore(self, case: Mapping[str, Any]) -> dict[str, Any]:
+    def restore(self, case: Mapping[Any, Any]) -> dict[Any, Any]:
         """Makes ``"pred"`` the result on the grid of the image's file."""
         if not case["pred"].isfinite().all():
             raise InputError("The network's output is not finite. Check the model's weights.")

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 COLUMNS = ("input", "mask", "status", "error", "spacing_mm", "target_annotation")
 # Cases that are being read, and cases that are being written, at any time.
 IN_FLIGHT = 2
+# Folding a network takes a few seconds and saves up to a third, so a job must have run a while to gain.
+FOLD_AFTER_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Predictor(Evaluator):
         self.logger.setLevel(logging.CRITICAL)  # Ignite logs each error before raising it
         self.dataset = dataset
         self.pipeline = pipeline
+        pipeline.network.fold_after_seconds = FOLD_AFTER_SECONDS
         self.model = model
         self.writer = writer
         self.overwrite = overwrite

@@ -14,7 +14,9 @@ from monai_adaseg.data.plan import round_up
 # An image up to this much larger than the training window is taken whole. More would shift instance-norm statistics.
 LARGEST_WINDOW_GROWTH = 1.5
 # Voxels in one forward pass: enough slices or windows to keep the device busy.
-BATCH_VOXELS = {"cpu": 2**18, "cuda": 2**23}
+CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 2**18, 2**24
+# Generous for networks of up to 64 channels at full resolution.
+BYTES_PER_VOXEL = 2048
 
 
 class PlannedWindowInferer(Inferer):
@@ -56,7 +58,7 @@ class PlannedWindowInferer(Inferer):
         window = self.window_for(inputs.shape[2:])
         if window == list(inputs.shape[2:]) and self.slice_axis is None:
             return network(inputs, *args, **kwargs)
-        batch = max(1, BATCH_VOXELS.get(inputs.device.type, 0) // math.prod(window))
+        batch = max(1, _batch_voxels(inputs.device) // math.prod(window))
         options: dict[str, Any] = {"sw_batch_size": batch, "overlap": self.overlap, "cval": self.padding}
         if self.slice_axis is None:
             # This one stitches on the host when the volume does not fit the GPU.
@@ -64,3 +66,10 @@ class PlannedWindowInferer(Inferer):
         del window[self.slice_axis]
         slices = SliceInferer(self.slice_axis, roi_size=window, mode="gaussian", **options)
         return slices(inputs, lambda image: network(image, *args, **kwargs))
+
+
+def _batch_voxels(device: torch.device) -> int:
+    if device.type != "cuda":
+        return CPU_BATCH_VOXELS
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return min(GPU_BATCH_VOXELS, (torch.cuda.mem_get_info(device)[0] + cached) // BYTES_PER_VOXEL)

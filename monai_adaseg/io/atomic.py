@@ -26,3 +26,9 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Deletes what :func:`atomic_path` was writing under ``folder`` when its process was killed."""
+    for path in folder.rglob(f".{'[0-9a-f]' * 12}-*"):
+        path.unlink()

@@ -25,9 +25,9 @@ class PseudoLabeller:
     Args:
         anatomy: for whole images. None leaves the regions alone, as it must be for slices and slabs.
         slice_axis: the spatial axis along which the bounds run, if they are per slice.
-        intensity_weight: first lowers a class's logit where the intensity is commoner around the class than deep
-            within it, in that image, by this multiple of the log ratio. A new contrast shows borders that the source
-            could not teach; a class that looks like its surroundings is left as it is.
+        intensity_weight: first adds to a class's logit this multiple of the log ratio of how common each voxel's
+            intensity is deep within the class and around it, in that image. A new contrast shows borders that the
+            source could not teach; a class that looks like its surroundings is left as it is.
         radius: of the neighbourhood that tells a class's core from its rim, in voxels.
     """
 
@@ -66,7 +66,7 @@ class PseudoLabeller:
             parts = [bins[near > CORE], bins[(near > RIM[0]) & (near < RIM[1])]]
             if min(map(len, parts)) >= 4 * INTENSITY_BINS:  # a thin class has no core to learn from
                 core, rim = (np.bincount(part, minlength=INTENSITY_BINS) / len(part) + 1e-3 for part in parts)
-                logits[index] += torch.from_numpy(self.intensity_weight * np.log(core / rim).clip(max=0)[bins])
+                logits[index] += torch.from_numpy(self.intensity_weight * np.log(core / rim)[bins])
 
     def _conform(self, mask: torch.Tensor, scores: torch.Tensor) -> None:
         if self.anatomy is not None:

@@ -45,7 +45,7 @@ class RegionPrior:
 
     Attributes:
         count: the fewest and the most regions. None where the source masks do not agree, as with lesions.
-        smallest: a region's lower bound, as a share of the largest region.
+        smallest: a region's lower bound, as a share of the class's whole size, which regions that touch do not change.
         solid: whether regions have no holes.
     """
 
@@ -63,9 +63,8 @@ class RegionPrior:
         if Counter(counts).most_common(1)[0][1] < AGREEMENT * len(counts):
             return cls(solid=solid)
         fewest, most = np.quantile(counts, [0.05, 0.95], method="nearest").tolist()
-        shares = [regions.sizes[:most][-1] / regions.sizes[0] for regions in present]
-        # A region that stands alone tells nothing of how small a second one may be.
-        return cls([fewest, most], round(float(np.quantile(shares, 0.05)) / 2, 3) if fewest > 1 else 0.0, solid)
+        shares = [regions.sizes[:most][-1] / regions.sizes.sum() for regions in present]
+        return cls([fewest, most], round(float(np.quantile(shares, 0.05)) / 2, 3), solid)
 
     def conform(self, inside: np.ndarray, scores: np.ndarray, drop_small: bool = True) -> np.ndarray:
         """A class's mask without the regions of least total score that it has too many of, and without holes."""
@@ -75,5 +74,5 @@ class RegionPrior:
             sizes, totals = np.bincount(members), np.bincount(members, scores[inside])
             kept = np.zeros(found + 1, bool)
             kept[1 + np.argsort(-totals[1:], kind="stable")[: self.count[1]]] = True
-            inside = (kept & (sizes >= drop_small * self.smallest * sizes.max()))[regions]
+            inside = (kept & (sizes >= drop_small * self.smallest * sizes[kept].sum()))[regions]
         return inside | holes_in(inside) if self.solid else inside

@@ -2,6 +2,7 @@
 
 from monai_adaseg.transforms.appearance import RandGIN, RandGINd, RandIntensityCurve, RandIntensityCurved
 from monai_adaseg.transforms.bounds import ComputeSizeBounds, SizeBoundsd
+from monai_adaseg.transforms.class_contrast import RandClassContrastd
 from monai_adaseg.transforms.cleanup import KeepLargestRegions, KeepLargestRegionsd
 from monai_adaseg.transforms.evidence import ConformToAnatomyd, MaskEvidenced
 from monai_adaseg.transforms.grids import AddBackgroundd, ToFileGridd, ToModelGridd
@@ -16,6 +17,7 @@ __all__ = [
     "KeepLargestRegions",
     "KeepLargestRegionsd",
     "MaskEvidenced",
+    "RandClassContrastd",
     "RandGIN",
     "RandGINd",
     "RandIntensityCurve",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -83,7 +83,7 @@ class ToModelGridd(MapTransform):
             if self.array_affine is not None and not image.meta.get("spacing_known", True):
                 affine = torch.tensor(self.array_affine, dtype=torch.float64)
                 image = MetaTensor(image.as_tensor(), meta={**image.meta, "affine": affine, "original_affine": affine})
-            image = self._to_ras(image)
+            image = cast(MetaTensor, self._to_ras(image))
             extent = VoxelGrid.of(image).spacing * image.shape[1:]
             shape = np.maximum(np.rint(extent / self.spacing), 1).astype(int).tolist()
             if np.prod(shape, dtype=float) > MOST_RESAMPLED_VOXELS or max(shape) < 4:

@@ -70,6 +70,7 @@ evaluator:
     class_names: "@class_names"
     use: "@use"
     dicom_seg: "@dicom_seg"
+    model: "@model"
 predictions: $@evaluator.run()
 run:
   - $@predictions.exit_if_failed()

@@ -16,6 +16,7 @@ precision: float32
 supervised_loss: {_target_: torch.nn.CrossEntropyLoss}
 source_schedule: {_target_: monai_adaseg.methods.schedules.constant, _mode_: callable}
 adapt_schedule: "@source_schedule"
+class_augmentations: []
 source_augmentations: []
 target_augmentations: []
 train#trainer#max_grad_norm: null

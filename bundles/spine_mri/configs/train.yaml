@@ -46,6 +46,7 @@ architecture:
   strides: $@data_plan.strides
   num_res_units: 2
   norm: [instance, {affine: true}]
+  act: leakyrelu
 
 # Hardware
 device: {_target_: monai_adaseg.hardware.choose_device}
@@ -158,6 +159,9 @@ scale:
   clip: true
 postprocessing: {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
 
+# These need true masks. Those that follow also make the hard view of pseudo-labelled scans.
+class_augmentations:
+  - {_target_: monai_adaseg.transforms.RandClassContrastd, keys: image, prob: 0.5}
 source_augmentations:
   - _target_: monai_adaseg.transforms.RandWarpd
     keys: [image, label]
@@ -191,7 +195,7 @@ add_bounds:
 source_stream:
   _target_: monai_adaseg.data.Stream
   dataset: "@train#dataset"
-  transforms: $[*@source_window, *@source_augmentations, @add_background]
+  transforms: $[*@source_window, *@class_augmentations, *@source_augmentations, @add_background]
   batch_size: "@batch_size"
   slice_axis: $@plan.slice_axis
 target_dataset:
