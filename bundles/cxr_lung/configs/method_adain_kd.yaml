@@ -10,8 +10,8 @@ architecture:
   skips: true
   residual_translation: true
 source_steps: 3000
-joint_steps: 800
-distil_steps: 1600
+joint_steps: 600
+distil_steps: 1400
 batch_size: 4
 weights:
   segmentation: 5.0
@@ -19,12 +19,12 @@ weights:
   mask_cycle: 0.0
   adversarial: 1.0
   r1: 0.2
-  cycle: 0.5
+  cycle: 1.0
   style: 1.0
   diversity: 0.2
-  inter: 5.0
+  inter: 4.0
   intra: 1.0
-  keep_mask: 0.5
+  keep_mask: 1.0
   translated: 1.0
 code_generator:
   _target_: monai_adaseg.networks.AdaINCodeGenerator
