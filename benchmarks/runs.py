@@ -16,14 +16,19 @@ import monai_adaseg as ada
 from monai_adaseg.models import read_record
 
 
-def options(description: str | None, rows: Iterable[str]) -> argparse.Namespace:
-    """The arguments that every table takes."""
+def options(description: str | None, rows: Iterable[str], **more: str | list[str]) -> argparse.Namespace:
+    """The arguments that every table takes. Each of ``more`` is a switch with its help, or a list to choose from."""
     names = list(rows)
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds cxr/ and spine/")
     parser.add_argument("--output", type=Path, required=True, help="for the runs; repeat the command to resume")
     parser.add_argument("--rows", nargs="+", choices=names, default=names, help="only these")
     parser.add_argument("--device")
+    for name, value in more.items():
+        if isinstance(value, str):
+            parser.add_argument(f"--{name}", action="store_true", help=value)
+        else:
+            parser.add_argument(f"--{name}", nargs="+", choices=value, default=value, help="only these")
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     arguments = parser.parse_args()
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s), device {arguments.device or 'auto'}")
@@ -37,9 +42,13 @@ def trained(folder: Path, bundle: str, **arguments: Any) -> dict[str, Any]:
     return ada.train(bundle, folder, resume=True, **arguments)
 
 
+def scores_folder(model: Path, test: Path, use: str = "segment") -> Path:
+    return model.parent / "scores" / "-".join([model.name, *test.parts[-2:], use])
+
+
 def scored(model: Path, test: Path, use: str = "segment", device: str | None = None) -> dict[str, Any]:
     """The summary of a model's scores on a labelled folder."""
-    folder = model.parent / "scores" / "-".join([model.name, *test.parts[-2:], use])
+    folder = scores_folder(model, test, use)
     if not (folder / "summary.json").exists():
         ada.predict(model, test / "images", folder, use=use, device=device).exit_if_failed()
         ada.evaluate(folder, test / "labels", folder)

@@ -10,7 +10,7 @@ from monai_adaseg.io import read_table
 from monai_adaseg.reporting import draw_dice_curves
 
 # The paper's schedule is about 700,000 steps a stage on these scans.
-PAPER_STEPS = {"source_steps": 4000, "adapt_steps": 2000, "val_interval": 500}
+PAPER_STEPS = {"source_steps": 3000, "adapt_steps": 2000, "val_interval": 1000}
 BRIEF_STEPS = {"source_steps": 100, "adapt_steps": 50}
 
 

@@ -11,7 +11,8 @@ from monai_adaseg.engines import trainer
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, contextlib; from monai_adaseg.cli import main\nwith contextlib.suppress(SystemExit): main(['-h'])\n"
+    code = "import sys, contextlib; from monai_adaseg.cli import main\n"
+    code += "with contextlib.suppress(SystemExit): main(['-h'])\n"
     code += "assert not {'torch', 'numpy', 'monai'} & set(sys.modules)"
     assert "predict" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 

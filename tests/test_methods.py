@@ -10,7 +10,7 @@ from monai.networks.nets import UNet
 from torch import nn
 
 from monai_adaseg.engines import build_optimizers, train_step
-from monai_adaseg.losses import SizeConstraintLoss
+from monai_adaseg.losses import LogBarrierPenalty, SizeConstraintLoss
 from monai_adaseg.methods import (
     AdversarialAdaptation,
     BoundsTerm,
@@ -49,6 +49,14 @@ def test_a_constrained_step_descends_equation_2(batch):
     train_step(method, {"network": torch.optim.SGD(network.parameters(), 0.01)}, batch)
     torch.testing.assert_close(network.weight, reference.weight - 0.01 * reference.weight.grad)
     assert method.finished
+
+
+def test_a_barrier_steepens_with_each_step_and_is_part_of_the_state(batch):
+    loss = SizeConstraintLoss(softmax=True, penalty=LogBarrierPenalty(t=1, growth=2))
+    method = ConstrainedAdaptation(nn.Conv2d(1, 2, 1), {"size": BoundsTerm(loss)}, adapt_steps=3)
+    while not method.finished:
+        train_step(method, build_optimizers(method, 0.1), batch)
+    assert method.state_dict()["target_terms.size.loss.penalty.t"] == 8
 
 
 def test_the_two_domains_never_share_batch_statistics(batch):

@@ -16,7 +16,7 @@ from monai_adaseg.data import Cohorts
 from monai_adaseg.engines.blueprint import Blueprint
 from monai_adaseg.errors import InputError
 from monai_adaseg.methods import AdaptationMethod
-from monai_adaseg.models import FORMAT_VERSION, SavedModel
+from monai_adaseg.models import BUNDLES, FORMAT_VERSION, SavedModel
 from monai_adaseg.priors import ANNOTATIONS, SizePrior
 from monai_adaseg.priors.anatomy import Anatomy
 from monai_adaseg.seeding import rank_and_world_size
@@ -47,9 +47,16 @@ class Provenance:
         used = [
             "masks" if self.cohorts.learns_target_masks else "none",
             self.prior.annotation if self.prior else "none",
-            self.start.target_annotation if self.start else "none",
+            self._inherited_annotation(),
         ]
         return max(used, key=ANNOTATIONS.index)
+
+    def _inherited_annotation(self) -> str:
+        """A shipped model's target is not the user's, unless they have the very same cases."""
+        if self.start is None:
+            return "none"
+        is_unrelated = set(self.start.record["cases"]["target"]).isdisjoint(self.cohorts.names()["target"])
+        return "none" if self.start.root.parent == BUNDLES and is_unrelated else self.start.target_annotation
 
     def recipe(self) -> dict[str, Any]:
         recipe = {

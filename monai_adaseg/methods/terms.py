@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 from monai_adaseg.errors import InputError
-from monai_adaseg.losses import SoftSize
+from monai_adaseg.losses import LogBarrierPenalty, SoftSize
 
 
 class BoundsTerm(nn.Module):
-    """``weight * loss(target logits, target bounds)``, for any constraint loss."""
+    """``weight * loss(target logits, target bounds)``, for any constraint loss. Each call steepens a log-barrier."""
 
     def __init__(self, loss: nn.Module, weight: float = 1.0) -> None:
         super().__init__()
@@ -22,6 +22,8 @@ class BoundsTerm(nn.Module):
         self.weight = weight
 
     def forward(self, logits: torch.Tensor, target: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        if isinstance(barrier := getattr(self.loss, "penalty", None), LogBarrierPenalty) and self.training:
+            barrier.step()
         return self.weight * self.loss(logits, _bounds_of(target))
 
 

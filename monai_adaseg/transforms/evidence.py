@@ -35,7 +35,7 @@ class ConformToAnatomyd(MapTransform):
         result = dict(data)
         for key in self.key_iterator(result):
             logits = result[key].as_subclass(torch.Tensor).float().cpu().clone()
-            mask = logits.max(0).indices.numpy()
+            mask = logits.max(0).indices.byte().numpy()
             conformed = self.anatomy.conform(mask, logits.softmax(0).numpy(), drop_small=False)
             changed = torch.from_numpy(conformed != mask)
             classes = torch.from_numpy(conformed)[changed]
@@ -73,7 +73,7 @@ class MaskEvidenced(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, scores = data[self.image_key], data[self.keys[0]].as_subclass(torch.Tensor).float().softmax(0).cpu()
-        mask, bounds = scores.max(0).indices.numpy(), self._bounds(image).tolist()
+        mask, bounds = scores.max(0).indices.byte().numpy(), self._bounds(image).tolist()
         conformed = self.anatomy.conform(mask, scores.numpy(), drop_small=False)
         unit, per_voxel = _unit(image)
         evidence: dict[str, Any] = {"size_unit": unit}

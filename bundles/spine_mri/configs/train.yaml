@@ -27,12 +27,12 @@ constraint_normalization: relative
 pseudo_label_weight: 1.0
 teacher_decay: 0.99
 intensity_weight: 1.0
-source_steps: 1500
-adapt_steps: 600
+source_steps: 2000
+adapt_steps: 400
 batch_size: 2
 learning_rate: 0.003
 validation_fraction: 0.1
-val_interval: 200
+val_interval: 100
 aligned: false  # serve the same slice of paired source and target scans
 
 # Grid and network. What is null is derived from the source scans.
