@@ -41,6 +41,8 @@ def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
         f"{record['method']}: {record['steps']} steps in {record['minutes']:.1f} min, {record['status']}. "
         f"Target annotation used: {record['target_annotation']}. The model is in {options['output']}."
     )
+    if record.get("targets_also_in_source"):
+        print(f"{record['targets_also_in_source']} target scan(s) are also in the source, with masks. Score on others.")
     if review := record.get("adaptation"):
         flagged = " to ".join(f"{review[when]['flagged']:.0%}" for when in ("before", "after") if when in review)
         print(f"Judged without labels, the adaptation {review['verdict']}. Target masks that need a look: {flagged}.")

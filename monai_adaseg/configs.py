@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,12 @@ def apply_settings(parser: ConfigParser, settings: Mapping[str, Any]) -> None:
             if not isinstance(value, int | float) or isinstance(value, bool) != isinstance(current, bool):
                 raise InputError(f"The setting {last} takes {wanted}, such as {str(current).lower()}, not {value!r}.")
         parser[key] = value
+
+
+def unused_settings(parser: ConfigParser, settings: Iterable[str]) -> list[str]:
+    """Those that nothing built so far has asked for."""
+    used = {ReferenceResolver.split_id(each)[0] for each in parser.ref_resolver.resolved_content}
+    return [key for key in settings if ReferenceResolver.split_id(key)[0] not in used]
 
 
 def _ids(config: Any, depth: int) -> list[str]:

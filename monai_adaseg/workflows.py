@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 
-from monai_adaseg.configs import apply_settings, build, open_workflow, training_configs
+from monai_adaseg.configs import apply_settings, build, open_workflow, training_configs, unused_settings
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.exporting import export_model
 from monai_adaseg.hardware import choose_device
@@ -20,6 +21,8 @@ from monai_adaseg.io.formats import PathLike, Source, paths_of
 from monai_adaseg.models import find_bundle
 from monai_adaseg.priors import PRIORS
 from monai_adaseg.reporting.evaluation import evaluate_masks
+
+logger = logging.getLogger(__name__)
 
 # Ids that are not settings, and what to use in their place.
 _RESERVED = {
@@ -107,6 +110,8 @@ def train(
         raise InputError(f"The method {method} uses no prior. Leave the prior out, or use --method constrained.")
     with torch.random.fork_rng(devices=[]):
         run, *parts = build(workflow, "training_run", "train#trainer", "provenance", "review")
+        for key in unused_settings(workflow.parser, settings):
+            logger.warning("The setting %s has no effect on this method.", key)
         record = run.train(*parts)
     workflow.finalize()
     return record

@@ -9,10 +9,10 @@ from monai.data import MetaTensor
 from scipy import ndimage
 
 from monai_adaseg.methods import PseudoLabeller
-from monai_adaseg.priors import SourcePrior
+from monai_adaseg.priors import SourcePrior, VoxelGrid
 from monai_adaseg.priors.anatomy import Anatomy
 from monai_adaseg.priors.regions import RegionPrior, Regions
-from monai_adaseg.transforms import ConformToAnatomyd, MaskEvidenced
+from monai_adaseg.transforms import ComputeSizeBounds, ConformToAnatomyd, MaskEvidenced
 from monai_adaseg.transforms.grids import resize_linearly
 
 
@@ -25,6 +25,7 @@ def blocks(count, side=6, ring=False):
 
 
 def anatomy_of(*masks):
+    masks *= 5
     sizes = SourcePrior([mask[None] for mask in masks])
     return Anatomy.fit(sizes, [{i: Regions.of(mask == i) for i in range(1, mask.max() + 1)} for mask in masks])
 
@@ -39,6 +40,27 @@ def test_rules_are_taken_only_where_the_source_masks_agree():
     assert anatomy_of(blocks(3), specked).regions == [RegionPrior([3, 3], 0.167, True)]
     assert anatomy_of(blocks(1), blocks(2), blocks(4)).regions[0].count is None
     assert not anatomy_of(blocks(2, ring=True)).regions[0].solid
+
+
+def test_a_few_masks_make_no_rule():
+    assert RegionPrior.fit([Regions.of(blocks(1) > 0)] * 4) == RegionPrior()
+
+
+@pytest.mark.parametrize(("count", "length"), [(2, 24), (9, 128)])
+def test_another_field_of_view_may_hold_another_number_of_structures(count, length):
+    def scan(count, length):
+        mask = np.tile(blocks(1)[:, :10], (1, 13))[:, :length] * (np.arange(length) < 10 * count)
+        return MetaTensor(torch.as_tensor(mask)[None])
+
+    source, target = scan(5, 64), scan(count, length)
+    anatomy = Anatomy.fit(SourcePrior([source]), [{1: Regions.of(source[0].numpy() > 0)}] * 5)
+    assert anatomy.describes([VoxelGrid.of(source)])
+    assert not anatomy.describes([VoxelGrid.of(target)])
+    lower, upper = ComputeSizeBounds(anatomy.sizes)(target)[1]
+    assert lower <= target.sum() <= upper
+    assert (
+        MaskEvidenced("pred", anatomy)({"image": target, "pred": logits_of(target[0].numpy())})["evidence"]["why"] == ""
+    )
 
 
 def test_a_stored_anatomy_is_the_same_anatomy():

@@ -1,13 +1,16 @@
+import itertools
 import shutil
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 from tiny import FILM_SETTINGS, as_options
 
 from monai_adaseg import demo
 from monai_adaseg.cli import _setting, main
 from monai_adaseg.engines import trainer
+from monai_adaseg.models import SavedModel
 
 
 def test_help_imports_nothing_heavy():
@@ -40,6 +43,7 @@ def test_settings_are_read_as_people_write_them(text, value):
         ("{both} --set adapt_step=3", "Did you mean 'adapt_steps'"),
         ("{both} --set learning_rate=high", "takes a number"),
         ("{both} --set learning_rate=-1", "learning rate"),
+        ("{both} --set class_names=[a,b]", "one name for each"),
         ("{both} --set batch_size=0", "batch size"),
         ("{both} --set architecture=UNot", "Did you mean 'UNet'"),
         ("{both} --set architecture#width=3", "width"),
@@ -111,3 +115,17 @@ def test_the_demo_says_that_its_data_are_synthetic(bundle, tmp_path, capsys, mon
     assert all(words in output for words in ("synthetic", "Before adaptation", "After adaptation"))
     assert (tmp_path / "before_after.png").is_file()
     assert main(["demo", bundle, "--output", str(tmp_path)]) == 2
+
+
+@pytest.mark.parametrize(("values", "status"), [((100,), 0), ((200,), 0), ((1, 4), 2), ((7,), 2)])
+def test_a_lone_high_value_is_binary_and_gaps_between_classes_are_refused(values, status, films, tmp_path, capsys):
+    source = shutil.copytree(films / "source", tmp_path / "source")
+    for path, value in zip(sorted((source / "labels").iterdir()), itertools.cycle(values), strict=False):
+        Image.open(path).point(lambda grey, value=value: value * (grey > 0)).save(path)
+    options = [f"--source={source}", f"--output={tmp_path}/run", *as_options(FILM_SETTINGS), "--set=class_names=lung"]
+    assert main(["train", "cxr_lung", *options]) == status
+    if status:
+        assert f".png holds {values[-1]}" in capsys.readouterr().err
+    else:
+        assert SavedModel(tmp_path / "run").class_names == ["background", "lung"]
+        assert "adapt_steps has no effect" in capsys.readouterr().err

@@ -49,12 +49,12 @@ def test_a_coarse_mask_keeps_each_classes_volume():
 def test_a_plan_follows_the_data(seed):
     random = np.random.default_rng(seed)
     spacing, shape, thickness = random.uniform(0.4, 5, 3), random.integers(12, 300, 3), random.uniform(4, 60, 3)
-    facts = CaseFacts(VoxelGrid(tuple(shape), np.diag([*spacing, 1])), {2: thickness}, {})
+    facts = CaseFacts(VoxelGrid(tuple(shape), np.diag([*spacing, 1])), {1: thickness}, {})
     order = random.permutation(3)
-    turned = CaseFacts(VoxelGrid(tuple(shape[order]), facts.grid.affine[:, [*order, 3]]), {2: thickness[order]}, {})
+    turned = CaseFacts(VoxelGrid(tuple(shape[order]), facts.grid.affine[:, [*order, 3]]), {1: thickness[order]}, {})
     plan = plan_volumes([facts], 100_000)
     assert plan == plan_volumes([turned], 100_000)
-    assert plan.num_classes == 3
+    assert plan.num_classes == 2
     assert (np.array(plan.spacing) >= spacing - 1e-3).all()
     assert np.prod(plan.window) < 2.5 * 100_000
     assert not (np.array(plan.window) % np.prod(plan.strides, 0)).any()

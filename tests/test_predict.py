@@ -1,5 +1,7 @@
 import csv
+import os
 import shutil
+import sys
 
 import nibabel
 import numpy as np
@@ -13,8 +15,9 @@ from tiny import FILM_SETTINGS
 
 import monai_adaseg as ada
 from monai_adaseg.cli import main
+from monai_adaseg.data import find_cases
 from monai_adaseg.errors import InputError
-from monai_adaseg.inference import InferencePipeline
+from monai_adaseg.inference import InferencePipeline, Predictor
 
 
 def table(folder):
@@ -127,6 +130,39 @@ def test_a_users_own_files_are_never_replaced(film_model, images, tmp_path):
     with pytest.raises(InputError, match="would replace the input"):
         ada.predict(film_model, own, tmp_path / "out", overwrite=True)
     assert np.array_equal(pixels(own), pixels(first))
+
+
+def test_masks_that_a_user_added_or_corrected_are_not_replaced_by_a_later_job(film_model, images, tmp_path):
+    first, second, *_ = sorted(images.iterdir())
+    ada.predict(film_model, first, tmp_path / "out")
+    shutil.copy(second, tmp_path / "out/masks")
+    with pytest.raises(InputError, match="exists already"):
+        ada.predict(film_model, second, tmp_path / "out")
+    shutil.copy(first, tmp_path / "out/masks")
+    ada.predict(film_model, first, tmp_path / "out")
+    os.utime(first, (0, 0))
+    with pytest.raises(InputError, match="not as this model wrote it"):
+        ada.predict(film_model, first, tmp_path / "out")
+    assert all(np.array_equal(pixels(tmp_path / "out/masks" / each.name), pixels(each)) for each in (first, second))
+
+
+def test_a_crash_between_a_mask_and_its_record_is_resumed(film_model, images, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(Predictor, "_record", lambda *_: sys.exit())
+        ada.predict(film_model, images, tmp_path / "out")
+    assert list((tmp_path / "out/masks").iterdir())
+    assert not ada.predict(film_model, images, tmp_path / "out").failed
+
+
+@pytest.mark.parametrize("inner", ["", "predicted"])
+def test_predictions_are_never_taken_for_true_masks(inner, film_model, films, images, tmp_path):
+    output = ada.predict(film_model, images, tmp_path / inner).folder
+    with pytest.raises(InputError, match="no mask"):
+        find_cases(tmp_path, "required")
+    with pytest.raises(InputError, match="no masks"):
+        ada.evaluate(output, tmp_path, tmp_path / "scores")
+    shutil.copytree(films / "source/labels", tmp_path / "labels")
+    assert 0.5 < ada.evaluate(output, tmp_path, tmp_path / "scores")["dice"]["mean"] < 0.999
 
 
 def test_masks_written_among_the_inputs_are_not_taken_for_inputs(film_model, images):

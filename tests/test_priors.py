@@ -121,14 +121,14 @@ def test_source_sizes_are_percentiles_in_mm():
     prior = SourcePrior([tensor(box(width)) for width in range(1, 10)], margin=0.1)
     lower, upper = 0.9 * 6 * 1.4, 1.1 * 6 * 8.6  # 6 voxels for each unit of width; 5% and 95% of the way from 1 to 9
     assert_bounds(bounds(prior), [[lower, upper]])
-    assert_bounds(bounds(prior, VoxelGrid(SHAPE, np.eye(4))), [[10 * lower, 10 * upper]])
+    assert_bounds(bounds(prior, VoxelGrid((10, 16, 30), np.eye(4))), [[10 * lower, 10 * upper]])
 
 
 def test_source_slices_are_matched_by_anatomical_plane_and_may_be_empty():
     prior = SourcePrior([tensor(box())], margin=0)
     assert_bounds(bounds(prior, axis=2), [[[0, 12]] * 6])
-    axial_first = VoxelGrid((3, 20, 20), np.array([[0, 0, 1, 0], [0, 1, 0, 0], [7, 0, 0, 0], [0, 0, 0, 1.0]]))
-    assert_bounds(bounds(prior, axial_first, axis=0), [[[0, 4 * 6]] * 3])
+    axial_first = VoxelGrid((4, 16, 10), np.array([[0, 0, 1, 0], [0, 1, 0, 0], [7, 0, 0, 0], [0, 0, 0, 1.0]]))
+    assert_bounds(bounds(prior, axial_first, axis=0), [[[0, 4 * 6]] * 4])
     assert_bounds(bounds(prior, axial_first, axis=2)[0, 0], [0, 6 * 10 / 7])
 
 
@@ -179,7 +179,7 @@ def test_the_state_holds_ranges_and_nothing_of_any_case(tmp_path):
     for part, ranges in state.pop("ranges")["mm"].items():
         assert_bounds(ranges, in_mm[part])
     assert list(fractions) == list(in_mm)
-    assert state == {"spatial_dims": 3, "margin": 0.1, "may_be_absent": [False]}
+    assert state == {"spatial_dims": 3, "margin": 0.1, "may_be_absent": [False], "extent_mm": [10, 16, 30]}
 
 
 @pytest.mark.parametrize(
@@ -292,7 +292,7 @@ def test_each_prior_states_its_annotation_and_whether_it_opens_masks(name, table
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("truesize", {}, ", ".join(PRIORS)),
+        ("truesize", {}, ", ".join(sorted(PRIORS))),
         ("table", {}, "from one place"),
         ("table", {"file": "a.csv", "sizes": AREA}, "from one place"),
         ("source", {"file": "a.csv"}, "Add --prior table"),

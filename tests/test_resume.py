@@ -153,3 +153,12 @@ def test_max_epochs_leaves_a_usable_model_that_can_be_trained_on(train, tmp_path
     train(tmp_path / "capped", settings, resume=True)
     train(tmp_path / "whole", settings)
     assert same_weights(tmp_path / "whole", tmp_path / "capped")
+
+
+def test_a_changed_size_table_is_another_run(train, tmp_path):
+    options = {"method": "constrained", "prior": "table", "prior_file": tmp_path / "sizes.csv", "resume": True}
+    (tmp_path / "sizes.csv").write_text("lower,upper,unit\n0.1,0.2,fraction\n")
+    train(tmp_path / "run", **options)
+    (tmp_path / "sizes.csv").write_text("lower,upper,unit\n0.1,0.3,fraction\n")
+    with pytest.raises(InputError, match="differs in prior_file"):
+        train(tmp_path / "run", **options)

@@ -191,3 +191,14 @@ def test_weights_that_hold_code_are_refused_unrun(film_model, tmp_path):
     with pytest.raises(InputError, match="more than tensors"):
         ada.Segmenter(copy)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_folder_per_scan_is_served_in_aligned_pairs_and_said_to_be_so(spines, tmp_path):
+    for index, image in enumerate(sorted((spines / "source/images").iterdir())):
+        (scan := tmp_path / f"data/0{index}").mkdir(parents=True)
+        for ending, path in {"wat": image, "inn": image, "Labels": spines / "source/labels" / image.name}.items():
+            shutil.copy(path, scan / f"0{index}_{ending}.nii.gz")
+    settings = STEPS | {"source_contrast": "wat", "target_contrast": "inn"}
+    options = {"target": tmp_path / "data", "preset": "paper", "settings": settings}
+    assert ada.train("spine_mri", tmp_path / "a", tmp_path / "data", **options)["targets_also_in_source"] == 4
+    assert ada.train("spine_mri", tmp_path / "b", from_model=tmp_path / "a", **options)["steps"] == 4

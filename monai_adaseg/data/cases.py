@@ -25,7 +25,7 @@ from monai_adaseg.data.layouts import (
     match_masks,
     split_masks,
 )
-from monai_adaseg.data.predictions import pair_masks, read_predictions
+from monai_adaseg.data.predictions import pair_masks, without_predictions
 from monai_adaseg.data.splits import split_cases
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.io.formats import SUFFIXES, PathLike, Source, paths_of, split_suffix
@@ -113,12 +113,7 @@ def find_cases(locations: Source, labels: Labels, contrast: str | None = None) -
 
 
 def _folder_images(root: Path, exclude: set[Path]) -> list[Entry]:
-    files = list(walk(root, exclude))
-    outputs = [path.parent for path in files if path.name == "cases.csv" and read_predictions(path.parent) is not None]
-    for output in outputs:
-        made = output / "masks" if output == root else output
-        files = [path for path in files if not path.is_relative_to(made)]
-    entries = entries_of(files, root)
+    entries = entries_of(without_predictions(list(walk(root, exclude)), root), root)
     images, masks = split_masks(entries)
     # A name alone is too little to drop an input for: a mask is in a folder of masks, or belongs to an image.
     owned = {str(path) for label in match_masks(images, masks, []) if label for path in paths_of(label)}
@@ -142,7 +137,7 @@ def _location_pairs(
         return [(image, label_of[image.source]) for image in chosen]
     if not path.is_dir():
         raise InputError(f"{path} is one file. Name a folder, a .json datalist or a .csv case list.")
-    files = list(walk(path))
+    files = without_predictions(list(walk(path)), path)
     if not with_labels:  # not even to look for a DICOM header
         files = [file for file in files if not in_mask_folder(file.relative_to(path).parts[:-1])]
     images, masks = split_masks([entry for entry in entries_of(files, path) if not is_test(entry)])

@@ -31,6 +31,7 @@ class Cohorts:
     Attributes:
         source_facts: the grid and class thicknesses of each source case, held-out ones included.
         served_facts: those of the images that the model is for: the target's, or else the source's.
+        paired: how many target images are of a scan that is also in the source, perhaps in another contrast.
     """
 
     def __init__(
@@ -65,9 +66,12 @@ class Cohorts:
         if problems:
             raise InputError("\n".join(dict.fromkeys(problems)))
         self.source_facts, self.served_facts = facts["source"], facts["target"] or facts["source"]
+        self.served_grids = [each.grid for each in self.served_facts]
         self.source, self.validation = split_cases(labelled, validation_fraction, seed)
         self.source_masks = [case["label"] for case in labelled]
         self.learns_target_masks = not _files(labelled).isdisjoint(_files(self.target))
+        scans = {(case["name"], os.path.dirname(describe(case["image"]))) for case in labelled}
+        self.paired = sum((case["name"], os.path.dirname(describe(case["image"]))) in scans for case in self.target)
 
     def fit_anatomy(self, num_classes: int, margin: float = 0.1, physical: bool = True) -> Anatomy:
         """Of the source masks. The arguments are those of ``SourcePrior``."""

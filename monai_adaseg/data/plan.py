@@ -92,10 +92,16 @@ def round_up(shape: Sequence[int], multiple: Sequence[int]) -> list[int]:
 def count_classes(source: Sequence[CaseFacts]) -> int:
     if not source:
         raise InputError("Give labelled images with --source DIR (dataset_dir in a bundle), or a model with --from.")
-    found = {index for case in source for index in case.thickness}
+    found = sorted({index for case in source for index in case.thickness})
     if not found:
         raise InputError("Every source mask is empty, so there is nothing to learn. Check the labels folder.")
-    return max(found) + 1
+    if found[-1] > len(found):
+        example = next(case.mask for case in source if found[-1] in case.thickness)
+        raise InputError(
+            f"The source masks hold the classes {', '.join(map(str, found))}; {example} holds {found[-1]}. "
+            "Number the classes 1, 2, 3... with none left out."
+        )
+    return len(found) + 1
 
 
 def plan_pictures(source: Sequence[CaseFacts], size: int | Sequence[int], levels: int = 4) -> Plan:

@@ -52,7 +52,11 @@ def pair_masks(predictions: PathLike, labels: PathLike) -> list[tuple[str, Files
     predictions, labels = absolute(predictions), absolute(labels)
     raise_problems([f"{path} does not exist." for path in (predictions, labels) if not os.path.exists(path)])
     problems: list[str] = []
-    predicted, references = _masks(predictions, problems), _masks(labels, problems)
+    predicted, references = read_predictions(predictions), _masks(labels, problems)
+    if not references and labels != predictions:  # two models' masks can be compared
+        references = read_predictions(labels) or []
+    if predicted is None:
+        predicted = _masks(predictions, problems)
     references = [reference for reference in references if reference.source]
     for path, masks in ((predictions, predicted), (labels, references)):
         if not masks:
@@ -95,13 +99,22 @@ def read_predictions(folder: Path) -> list[_Mask] | None:
     return masks
 
 
+def without_predictions(files: Sequence[Path], root: Path) -> list[Path]:
+    """The files under ``root`` that ``predict`` did not write, which must pass for neither images nor true masks."""
+    kept = list(files)
+    for output in (path.parent for path in files if path.name == "cases.csv"):
+        if (predicted := read_predictions(output)) is not None:
+            made = {split_suffix(str(mask.source))[0] for mask in predicted if mask.source}
+            folder = output / "synthetic" if output == root else output
+            kept = [path for path in kept if not path.is_relative_to(folder) and split_suffix(str(path))[0] not in made]
+    return kept
+
+
 def _masks(path: Path, problems: list[str]) -> list[_Mask]:
-    if (predicted := read_predictions(path)) is not None:
-        return predicted
     if is_case_list(path):
         pairs, loose = read_case_list(path, problems, with_labels=True), []
     else:
-        entries = entries_of(list(walk(path)), path) if path.is_dir() else entries_of([path])
+        entries = entries_of(without_predictions(list(walk(path)), path), path) if path.is_dir() else entries_of([path])
         images, masks = split_masks(entries)
         pairs = list(zip(images, match_masks(images, masks, problems), strict=True))
         owned = {str(file) for _, label in pairs if label for file in paths_of(label)}

@@ -139,7 +139,7 @@ class SeededBatches(Dataset):
         self.num_workers = num_workers
         self.rank, self.world_size = rank_and_world_size()
         self.partners: dict[int, int] = {}
-        if aligned and target is not None:
+        if aligned and source and target:
             sources = {identity: item for item, identity in enumerate(source.identities())}
             self.partners = {item: sources[key] for item, key in enumerate(target.identities()) if key in sources}
 

@@ -12,6 +12,7 @@ import torch
 
 from monai_adaseg.errors import InputError
 from monai_adaseg.io import LoadImageCased
+from monai_adaseg.io.formats import describe
 from monai_adaseg.priors import VoxelGrid
 from monai_adaseg.priors.regions import Regions
 
@@ -25,11 +26,13 @@ class CaseFacts:
         grid: of the image's file.
         thickness: for each class in its mask, the mean length in mm of the class's runs along each array axis.
         regions: of each class in its mask.
+        mask: that mask's file.
     """
 
     grid: VoxelGrid
     thickness: Mapping[int, np.ndarray]
     regions: Mapping[int, Regions]
+    mask: str = ""
 
 
 def survey_cases(groups: Mapping[str, Sequence[Case]], spatial_dims: int) -> dict[str, list[CaseFacts]]:
@@ -53,7 +56,7 @@ def survey_cases(groups: Mapping[str, Sequence[Case]], spatial_dims: int) -> dic
             for index in (np.flatnonzero(np.bincount(mask.ravel("K"))[1:]) + 1).tolist():
                 inside = mask == index
                 thickness[index], regions[index] = _thickness(inside, grid), Regions.of(inside)
-        return CaseFacts(grid, thickness, regions)
+        return CaseFacts(grid, thickness, regions, describe(case["label"]) if "label" in case else "")
 
     with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
         results = {name: list(pool.map(examine, cases)) for name, cases in groups.items()}

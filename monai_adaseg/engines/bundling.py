@@ -58,7 +58,7 @@ def write_bundle(
     write_bytes(folder / "docs/README.md", card.encode())
 
     config = yaml.safe_load((bundle_root / INFERENCE).read_bytes())
-    config |= {"network_def": record["network"], "plan": record["plan"], "class_names": class_names_of(provenance)}
+    config |= {"network_def": record["network"], "plan": record["plan"], "class_names": provenance.class_names}
     write_bytes(folder / INFERENCE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
 
 
@@ -70,13 +70,6 @@ def _portable(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.cpu().clone(memory_format=torch.contiguous_format)
 
 
-def class_names_of(provenance: Provenance) -> list[str]:
-    """The bundle's names are for its own data, so a run's classes are numbered unless the user names them."""
-    given = provenance.settings.get("class_names") or (provenance.start.class_names[1:] if provenance.start else [])
-    numbered = [f"class {index}" for index in range(1, provenance.blueprint.plan.num_classes)]
-    return ["background", *map(str, given[: len(numbered)]), *numbered[len(given) :]]
-
-
 def _metadata(metadata: dict[str, Any], provenance: Provenance, record: Mapping[str, Any]) -> dict[str, Any]:
     """The bundle's, less what it says of its own data: a run may be on any anatomy and modality."""
     plan = provenance.blueprint.plan
@@ -85,11 +78,11 @@ def _metadata(metadata: dict[str, Any], provenance: Provenance, record: Mapping[
     tensors["outputs"]["pred"] |= {
         "spatial_shape": plan.network_window,
         "num_channels": plan.num_classes,
-        "channel_def": {str(index): name for index, name in enumerate(class_names_of(provenance))},
+        "channel_def": {str(index): name for index, name in enumerate(provenance.class_names)},
     }
     return metadata | {
         "task": "Segmentation under domain shift",
-        "description": f"Segments {', '.join(class_names_of(provenance)[1:])}, as labelled in its training data.",
+        "description": f"Segments {', '.join(provenance.class_names[1:])}, as labelled in its training data.",
         "data_source": "The cases named in run.json.",
         **{f"{package}_version": record["versions"][package] for package in ("monai", "pytorch", "numpy")},
     }

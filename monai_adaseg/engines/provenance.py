@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import monai
 import numpy as np
 import torch
+from monai.utils import ensure_tuple
 
 from monai_adaseg import __version__
 from monai_adaseg.data import Cohorts
 from monai_adaseg.engines.blueprint import Blueprint
 from monai_adaseg.errors import InputError
+from monai_adaseg.io.formats import PathLike
 from monai_adaseg.methods import AdaptationMethod
 from monai_adaseg.models import BUNDLES, FORMAT_VERSION, SavedModel
 from monai_adaseg.priors import ANNOTATIONS, SizePrior
 from monai_adaseg.priors.anatomy import Anatomy
 from monai_adaseg.seeding import rank_and_world_size
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,24 @@ class Provenance:
     prior: SizePrior | None = None
     start: SavedModel | None = None
     overrides: bytes | None = None
+    prior_file: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.class_names) != self.blueprint.plan.num_classes:
+            raise InputError(
+                f"class_names needs one name for each of the {self.blueprint.plan.num_classes - 1} foreground "
+                f"class(es), such as [disc, vertebra], not {self.class_names[1:]}."
+            )
+        if self.start and self.start.record["preset"] != self.settings["preset"]:
+            logger.warning("The grid stays that of the --from model, whose preset was %s.", self.start.record["preset"])
+
+    @property
+    def class_names(self) -> list[str]:
+        """The bundle's names are for its own data, so a run's classes are numbered unless the user names them."""
+        if given := self.settings.get("class_names"):
+            return ["background", *map(str, ensure_tuple(given))]
+        numbered = [f"class {index}" for index in range(1, self.blueprint.plan.num_classes)]
+        return self.start.class_names if self.start else ["background", *numbered]
 
     @property
     def target_annotation(self) -> str:
@@ -63,6 +88,7 @@ class Provenance:
             **self.settings,
             "target_annotation": self.target_annotation,
             "overrides": json.loads(self.overrides or "{}"),
+            "prior_file": self.prior_file and hashlib.sha256(Path(self.prior_file).read_bytes()).hexdigest(),
             "started_from": self.start and self.start.fingerprint,
             "stages": {stage.name: stage.steps for stage in self.method.stages},
             "processes": rank_and_world_size()[1],
@@ -81,6 +107,7 @@ class Provenance:
             "steps": steps,
             "minutes": round(seconds / 60, 2),
             "versions": versions | {"pytorch": str(torch.__version__)},
+            "targets_also_in_source": self.cohorts.paired,
             **self.recipe(),
         }
 
@@ -89,7 +116,11 @@ class Provenance:
         changed = {key: value for key, value in self.recipe().items() if record.get(key) != value}
         if changed:
             key, value = next(iter(changed.items()))
-            detail = "" if key in ("cases", "started_from") else f": it was {record.get(key)!r} and is now {value!r}"
+            detail = (
+                ""
+                if key in ("cases", "prior_file", "started_from")
+                else f": it was {record.get(key)!r} and is now {value!r}"
+            )
             raise InputError(
                 f"This is not the run that was started here. It differs in {key}{detail}. Repeat the first command "
                 "with --resume, or choose another output folder."

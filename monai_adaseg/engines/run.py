@@ -13,7 +13,7 @@ from typing import Any
 
 from ignite.engine import Events
 
-from monai_adaseg.engines.bundling import class_names_of, write_bundle, write_history
+from monai_adaseg.engines.bundling import write_bundle, write_history
 from monai_adaseg.engines.provenance import Provenance
 from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.trainer import AdaptationTrainer
@@ -95,7 +95,7 @@ class TrainingRun:
         network, device, translate = trainer.network, trainer.state.device, None
         if hasattr(network, "translate"):
             translate = InferencePipeline(network, review.inferer, review.evidence, device, use="translate").infer
-        class_names = class_names_of(provenance)
+        class_names = provenance.class_names
         write_training_report(self.folder, record, trainer.history.rows, review.cases, class_names, translate)
 
     def _open(self, trainer: AdaptationTrainer, provenance: Provenance) -> None:
@@ -121,11 +121,6 @@ class TrainingRun:
 
     def _save_checkpoint(self, trainer: AdaptationTrainer) -> None:
         state = trainer.state_dict()
-        if not all(parameter.isfinite().all() for parameter in trainer.method.parameters()):
-            raise TrainingError(
-                f"The weights stopped being finite by step {trainer.state.iteration}. The last good checkpoint is "
-                "kept. Train again with a lower learning_rate."
-            )
         with self._writing():
             write_tensors(self.folder / CHECKPOINT, {"trainer": state, "seconds": time.monotonic() - self._started})
         self._saved = time.monotonic()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,7 @@ class Journal:
         earlier = self.entries()
         if overwrite:
             self._forget(earlier, inputs)
-        elif obstacle := self._obstacle(cases, earlier, taken):
+        elif obstacle := self._obstacle(cases, earlier):
             raise InputError(f"{obstacle} Choose another output folder, or add --overwrite.")
         try:
             write_json(self._header, self.identity)
@@ -54,7 +56,10 @@ class Journal:
             raise InputError(f"Cannot write to {self.folder}: {error.strerror}. Choose another folder.") from None
 
     def entries(self) -> dict[str, dict[str, Any]]:
-        """The latest entry for each case name: ``row`` for the table, the ``files`` written, the input's ``state``."""
+        """
+        The latest entry for each case name: ``row`` for the table, the input's ``state``, and a digest of each of the
+        ``files`` written. One that is still being written has no row.
+        """
         entries = []
         for path in self._header.parent.glob("*.jsonl"):
             for line in path.read_bytes().splitlines():
@@ -68,13 +73,18 @@ class Journal:
 
         def is_done(case: Case) -> bool:
             entry = entries.get(case["name"])
-            if not entry or entry["row"]["status"] != "ok" or entry["state"] != input_state(case):
+            if not entry or not entry["files"] or entry["state"] != input_state(case):
                 return False
             return all((self.folder / name).is_file() for name in entry["files"])
 
         return [case for case in cases if not is_done(case)]
 
-    def add(self, entry: Mapping[str, Any]) -> None:
+    def add(
+        self, case: Case, state: list[int], row: Mapping[str, Any] | None = None, files: Sequence[str] = ()
+    ) -> None:
+        """With no ``row`` it says that the case's files are about to be written, so that a crash leaves them ours."""
+        digests = {name: _digest(self.folder / name) for name in files}
+        entry = {"name": case["name"], "time": time.time(), "state": state, "files": digests, "row": row}
         with self._lock, self._file.open("a", encoding="ascii") as file:
             file.write("\n" + json.dumps(entry))
 
@@ -87,16 +97,20 @@ class Journal:
     def _places(self, case: Case) -> list[Path]:
         return [self.folder / self.subfolder / f"{case['name']}{suffix}" for suffix in SUFFIXES]
 
-    def _obstacle(self, cases: Sequence[Case], earlier: Mapping[str, Any], taken: list[Path]) -> str | None:
-        if not self._header.is_file():
-            found = next((path for path in [self.folder / TABLE, *taken] if os.path.lexists(path)), None)
-            return f"{found} exists already." if found else None
-        done = {name: entry["row"]["input"] for name, entry in earlier.items() if entry["files"]}
-        if json.loads(self._header.read_bytes()) != self.identity and (earlier or taken):
+    def _obstacle(self, cases: Sequence[Case], earlier: Mapping[str, Any]) -> str | None:
+        if not self._header.is_file() and os.path.lexists(self.folder / TABLE):
+            return f"{self.folder / TABLE} exists already."
+        if earlier and (not self._header.is_file() or json.loads(self._header.read_bytes()) != self.identity):
             return f"{self.folder} holds the results of another model, or of other settings."
+        done = {name: entry["row"]["input"] for name, entry in earlier.items() if entry["files"]}
         for case in cases:
             if done.get(case["name"], describe(case["image"])) != describe(case["image"]):
                 return f"{self.folder} holds a result named {case['name']} that belongs to {done[case['name']]}."
+        for case in self.remaining(cases):
+            entry = earlier.get(case["name"], {"files": {}, "row": {}})
+            for path in filter(os.path.lexists, self._places(case) if entry["row"] is not None else []):
+                if entry["files"].get(path.relative_to(self.folder).as_posix()) != _digest(path):
+                    return f"{path} exists already, and is not as this model wrote it."
         return None
 
     def _forget(self, earlier: Mapping[str, Any], inputs: set[Path]) -> None:
@@ -106,6 +120,10 @@ class Journal:
                 path.unlink(missing_ok=True)
         for path in [self.folder / TABLE, *self._header.parent.glob("*.jsonl")]:
             path.unlink(missing_ok=True)
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
 
 
 def input_state(case: Case) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -107,7 +106,7 @@ class Predictor(Evaluator):
         if remaining:
             self._predict(remaining, global_epoch)
         _wait_for_other_ranks()
-        rows = {name: entry["row"] for name, entry in sorted(self.journal.entries().items())}
+        rows = {name: entry["row"] for name, entry in sorted(self.journal.entries().items()) if entry["row"]}
         if rank == 0:
             columns = dict.fromkeys([*COLUMNS, *(column for row in rows.values() for column in row)])
             write_table(self.writer.folder / TABLE, rows.values(), list(columns))
@@ -145,6 +144,7 @@ class Predictor(Evaluator):
         return inferred
 
     def _finish(self, job: dict[str, Any], inferred: dict[str, Any]) -> None:
+        self.journal.add(job["case"], job["state"])
         try:
             columns, files = self.writer(job["case"], self.pipeline.restore(inferred))
         except Exception as error:
@@ -162,7 +162,7 @@ class Predictor(Evaluator):
     def _record(self, job: dict[str, Any], columns: dict[str, Any], files: list[str]) -> None:
         case = job["case"]
         row = {"input": describe(case["image"]), "target_annotation": self.model.target_annotation, **columns}
-        self.journal.add({"name": case["name"], "time": time.time(), "state": job["state"], "files": files, "row": row})
+        self.journal.add(case, job["state"], row, files)
 
 
 def _wait_for_other_ranks() -> None:

@@ -18,6 +18,9 @@ from monai_adaseg.io.reading import decode
 
 _GRID_TOLERANCE = 0.1  # voxels, at the corners: room for headers rounded to a few decimals
 
+# A mask whose only value is this or more is black and white, and not of that class.
+_LEAST_WHITE = 100
+
 
 def read_mask(
     source: Source, like: MetaTensor | None = None, num_classes: int | None = None, first_axis: FirstAxis = "auto"
@@ -55,9 +58,9 @@ def _class_indices(name: str, raster: Raster, num_classes: int | None) -> np.nda
         array = rounded
     top = int(array.max())
     if array.min() >= 0:
-        if top < min(num_classes or 128, 255) and not (raster.lossy and top):
+        if top < min(num_classes or _LEAST_WHITE, 255) and not (raster.lossy and top):
             return array.astype(np.uint8)
-        if (binary := _black_and_white(array, top, raster.lossy, any_level=num_classes == 2)) is not None:
+        if (binary := _black_and_white(array, top, raster.lossy, any_level=num_classes in (2, None))) is not None:
             return binary.astype(np.uint8)
         if top < (num_classes or 255) and not raster.lossy:
             return array.astype(np.uint8)

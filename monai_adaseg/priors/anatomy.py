@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from monai_adaseg.priors.bounds import VoxelGrid
 from monai_adaseg.priors.regions import RegionPrior, Regions
 from monai_adaseg.priors.source import SourcePrior
 
@@ -16,7 +17,7 @@ from monai_adaseg.priors.source import SourcePrior
 class Anatomy:
     """
     The sizes and regions of each foreground class. A model carries it, so that it can be adapted without its source
-    and can say which of its masks look wrong. It holds ranges only, and nothing of any one case.
+    and can say which of its masks look wrong. It holds ranges only, with no entry for any case.
     """
 
     sizes: SourcePrior
@@ -34,6 +35,10 @@ class Anatomy:
     @classmethod
     def from_state(cls, state: Mapping[str, Any], margin: float | None = None) -> Anatomy:
         return cls(SourcePrior.from_state(state["sizes"], margin), [RegionPrior(**each) for each in state["regions"]])
+
+    def describes(self, grids: Iterable[VoxelGrid]) -> bool:
+        """Whether most of these images have the source's field of view, and so should hold as many regions."""
+        return bool(np.mean([(self.sizes.view_ratios(grid) == 1).all() for grid in grids]) > 0.5)
 
     def conform(self, mask: np.ndarray, scores: np.ndarray, drop_small: bool = True) -> np.ndarray:
         """Class indices, with each class's regions as :meth:`RegionPrior.conform` leaves them."""

@@ -11,8 +11,9 @@ from scipy import ndimage
 
 # A region this much smaller than the largest of its class is a slip of the pen, not anatomy. Likewise a hole.
 SPECK = 0.02
-# The number of regions is a rule only if this share of the masks agree on it.
+# The number of regions is a rule only if this share of the masks agree on it, and they are enough to tell.
 AGREEMENT = 0.8
+FEWEST_MASKS = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class RegionPrior:
     @classmethod
     def fit(cls, masks: Sequence[Regions]) -> RegionPrior:
         present = [regions for regions in masks if len(regions.sizes)]
-        if not present:
+        if len(present) < FEWEST_MASKS:
             return cls()
         solid = bool(np.mean([regions.has_holes for regions in present]) <= 1 - AGREEMENT)
         counts = [len(regions.sizes) for regions in present]

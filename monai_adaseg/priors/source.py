@@ -15,6 +15,9 @@ from monai_adaseg.priors.mask_sizes import MaskSizes
 # A few odd masks should not set the range, nor the slivers at a structure's two ends.
 QUANTILES = (0.05, 0.95)
 
+# An image whose extent is within this factor of the source's, along each axis, shows as much of a structure.
+SAME_VIEW = 1.3
+
 #: The slices across each of ``VoxelGrid.anatomical_axes``, by the number of spatial axes.
 PLANES = {2: ("row", "column"), 3: ("sagittal", "coronal", "axial")}
 
@@ -23,7 +26,8 @@ class SourcePrior(UniformPrior):
     """
     The 5th to 95th percentile of each class's size in the source masks, widened by ``margin``.
 
-    A class that some source masks lack has no lower bound, unless tags say where it is present.
+    A class that some source masks lack has no lower bound, unless tags say where it is present. Nor has any
+    class in a field of view much smaller than the source's, in mm; in a much larger one the upper bound grows with it.
 
     Args:
         masks: paths, or ``(1, ...)`` tensors of class indices.
@@ -52,14 +56,18 @@ class SourcePrior(UniformPrior):
             raise InputError("The source masks mix pictures and volumes. Fit the prior on one kind.")
         self._may_be_absent = np.any([mask.sizes(self.num_classes, None) == 0 for mask in counted], axis=0)
         units = ["fraction", "mm"] if physical and all(mask.grid.spacing_known for mask in counted) else ["fraction"]
+        self._extent = (
+            np.median([_extent(mask.grid) for mask in counted], 0).round().tolist() if "mm" in units else None
+        )
         parts = ("whole", *PLANES[self.spatial_dims])
         self._ranges = {unit: {part: self._fit(counted, part, unit) for part in parts} for unit in units}
 
     def state_dict(self) -> dict[str, Any]:
-        """The fitted prior as plain values that JSON can hold: ranges before the margin, and nothing of any case."""
+        """The fitted prior as plain values that JSON can hold: ranges before the margin, with no entry for any case."""
         return {
             "spatial_dims": self.spatial_dims,
             "margin": self.margin,
+            "extent_mm": self._extent,
             "may_be_absent": self._may_be_absent.tolist(),
             "ranges": {
                 unit: {part: ranges.tolist() for part, ranges in parts.items()} for unit, parts in self._ranges.items()
@@ -72,6 +80,7 @@ class SourcePrior(UniformPrior):
         prior = cls.__new__(cls)
         try:
             prior.spatial_dims, stored_margin, ranges = state["spatial_dims"], state["margin"], state["ranges"]
+            prior._extent = state.get("extent_mm")
             prior._may_be_absent = np.array([bool(each) for each in state["may_be_absent"]])
             prior._ranges = {
                 unit: {
@@ -96,7 +105,16 @@ class SourcePrior(UniformPrior):
             )
         unit = "mm" if "mm" in self._ranges and case.grid.spacing_known else "fraction"
         part = "whole" if axis is None else PLANES[self.spatial_dims][case.grid.anatomical_axes[axis]]
-        return self._ranges[unit][part] * [1 - self.margin, 1 + self.margin] / _size_of_voxel(case.grid, axis, unit)
+        ratios = np.delete(self.view_ratios(case.grid), [] if axis is None else case.grid.anatomical_axes[axis])
+        factors = [(1 - self.margin) * (ratios >= 1).all(), (1 + self.margin) * ratios.clip(min=1).prod()]
+        return self._ranges[unit][part] * factors / _size_of_voxel(case.grid, axis, unit)
+
+    def view_ratios(self, grid: VoxelGrid) -> np.ndarray:
+        """The grid's extent over the source's along each anatomical axis; 1 where they are alike or unknown."""
+        if self._extent is None or not grid.spacing_known:
+            return np.ones(self.spatial_dims)
+        ratios = _extent(grid) / np.maximum(self._extent, 1)
+        return np.where(np.maximum(ratios, 1 / ratios) > SAME_VIEW, ratios, 1.0)
 
     def may_be_absent(self) -> np.ndarray:
         return self._may_be_absent
@@ -115,6 +133,10 @@ def _checked_ranges(stored: Any, classes: int) -> np.ndarray:
     if ranges.shape != (classes, 2) or not all(0 <= lower <= upper for lower, upper in ranges):
         raise ValueError(f"{stored} is not a (lower, upper) pair for each class")
     return ranges
+
+
+def _extent(grid: VoxelGrid) -> np.ndarray:
+    return (grid.spacing * grid.shape)[np.argsort(grid.anatomical_axes)]
 
 
 def _size_of_voxel(grid: VoxelGrid, axis: int | None, unit: str) -> float:

@@ -74,7 +74,8 @@ class MaskEvidenced(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, scores = data[self.image_key], data[self.keys[0]].as_subclass(torch.Tensor).float().softmax(0).cpu()
         mask, bounds = scores.max(0).indices.byte().numpy(), self._bounds(image).tolist()
-        conformed = self.anatomy.conform(mask, scores.numpy(), drop_small=False)
+        same_view = self.anatomy.describes([VoxelGrid.of(image)])
+        conformed = self.anatomy.conform(mask, scores.numpy(), drop_small=False) if same_view else mask
         unit, per_voxel = _unit(image)
         evidence: dict[str, Any] = {"size_unit": unit}
         reasons, confidences = [], []
@@ -87,7 +88,7 @@ class MaskEvidenced(MapTransform):
             evidence["regions" + suffix] = regions
             if size < (1 - self.size_tolerance) * lower or size > (1 + self.size_tolerance) * upper:
                 reasons.append(f"{name} is {'empty' if not size else 'small' if size < lower else 'large'}")
-            if size and prior.count is not None and regions < prior.count[0]:
+            if size and same_view and prior.count is not None and regions < prior.count[0]:
                 reasons.append(f"{name} has too few regions")
             if size or lower:
                 confidences.append(_expected_dice(scores[index].numpy(), conformed == index))

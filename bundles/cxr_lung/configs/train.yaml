@@ -26,6 +26,7 @@ constraint_weight: 1.0
 constraint_normalization: relative
 pseudo_label_weight: 1.0
 teacher_decay: 0.99
+region_rules: true  # pseudo-labels get no more regions than the source masks have
 source_steps: 2000
 adapt_steps: 1000
 batch_size: 8
@@ -112,7 +113,7 @@ method:
   network: "@network_def"
   labeller:
     _target_: monai_adaseg.methods.PseudoLabeller
-    anatomy: "@anatomy"
+    anatomy: $@anatomy if @region_rules else None
   hard_view:
     _target_: monai_adaseg.methods.HardView
     transforms: "@source_augmentations"
@@ -255,7 +256,6 @@ provenance:
     seed: "@seed"
     class_names: "@class_names"
     prior_margin: "@prior_margin"
-    constraint_weight: "@constraint_weight"
     batch_size: "@batch_size"
     learning_rate: "@learning_rate"
   method: "@method"
@@ -265,6 +265,7 @@ provenance:
   prior: "@size_prior"
   start: "@start"
   overrides: "@overrides"
+  prior_file: "@prior_file"
 training_run:
   _target_: monai_adaseg.engines.TrainingRun
   output_dir: "@output_dir"

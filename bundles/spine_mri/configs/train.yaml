@@ -26,6 +26,7 @@ constraint_weight: 1.0
 constraint_normalization: relative
 pseudo_label_weight: 1.0
 teacher_decay: 0.99
+region_rules: true  # pseudo-labels get no more regions than the source masks have
 intensity_weight: 1.0
 source_steps: 2000
 adapt_steps: 400
@@ -125,7 +126,8 @@ method:
   network: "@network_def"
   labeller:
     _target_: monai_adaseg.methods.PseudoLabeller
-    anatomy: $@anatomy if @bounds_axis is None else None
+    anatomy: >-
+      $@anatomy if @region_rules and @bounds_axis is None and @anatomy.describes(@cohorts.served_grids) else None
     slice_axis: $@bounds_axis if @plan.spatial_dims == 3 else None
     intensity_weight: "@intensity_weight"
     radius: $@plan.strides[0]
@@ -286,7 +288,6 @@ provenance:
     seed: "@seed"
     class_names: "@class_names"
     prior_margin: "@prior_margin"
-    constraint_weight: "@constraint_weight"
     batch_size: "@batch_size"
     learning_rate: "@learning_rate"
   method: "@method"
@@ -296,6 +297,7 @@ provenance:
   prior: "@size_prior"
   start: "@start"
   overrides: "@overrides"
+  prior_file: "@prior_file"
 training_run:
   _target_: monai_adaseg.engines.TrainingRun
   output_dir: "@output_dir"
