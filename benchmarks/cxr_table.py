@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import csv
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from monai.bundle import ConfigParser
-from runs import markdown_table, mean_and_spread, options, scored, trained
+from runs import markdown_table, mean_and_spread, options, scored, scores_folder, trained
+from scipy import stats
 
 from monai_adaseg.models import find_bundle
 
@@ -42,6 +45,17 @@ def recipes(cxr: Path) -> dict[str, dict[str, Any]]:
     }
 
 
+def gain(runs: Path, test: Path) -> str:
+    """The distilled generator's Dice less the source-only generator's, film by film, with a 95% t interval."""
+    tables = [
+        (scores_folder(runs / run, test) / "scores.csv").read_text("utf-8-sig") for run in ("adain_kd", "generator")
+    ]
+    after, before = ({row["case"]: float(row["dice"]) for row in csv.DictReader(t.splitlines())} for t in tables)
+    gains = np.array([after[case] - before[case] for case in after])
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    return f"{gains.mean():+.4f} ({low:+.4f} to {high:+.4f}), better on {(gains > 0).sum()} of {len(gains)}"
+
+
 def main() -> None:
     arguments = options(__doc__, ROWS)
     cxr, lines = arguments.data / "cxr", []
@@ -56,6 +70,9 @@ def main() -> None:
             lines.append((f"`{test}` ({dice['n']})", row.title, record["target_annotation"], *figures))
     header = ("Films", "Model", "Target annotation", "Dice", "Dice, 10th percentile", "HD95 (px)", "Lung missed")
     print(markdown_table(header, sorted(lines, key=lambda line: line[0])))
+    if {"distilled", "generator"} <= set(arguments.rows):
+        for test in TESTS:
+            print(f"Gain in Dice from adaptation on {test}: {gain(arguments.output, cxr / test)}")
 
 
 if __name__ == "__main__":

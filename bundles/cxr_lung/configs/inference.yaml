@@ -42,7 +42,7 @@ inferer: {_target_: monai.inferers.SimpleInferer}
 postprocessing:
   _target_: monai.transforms.Compose
   transforms:
-    - {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
+    - {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy", min_confidence: 0.93}
     - {_target_: monai_adaseg.transforms.ConformToAnatomyd, keys: pred, anatomy: "@anatomy"}
     - {_target_: monai_adaseg.transforms.ToFileGridd, keys: pred}
 pipeline:

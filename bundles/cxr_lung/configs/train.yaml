@@ -243,7 +243,7 @@ review:
   _target_: monai_adaseg.engines.AdaptationReview
   target: $@target_dataset if @target_stream else []
   inferer: "@train#inferer"
-  evidence: {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy"}
+  evidence: {_target_: monai_adaseg.transforms.MaskEvidenced, keys: pred, anatomy: "@anatomy", min_confidence: 0.93}
   starts_trained: $@start is not None
 
 overrides: null
