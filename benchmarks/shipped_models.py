@@ -18,14 +18,24 @@ MODELS: dict[str, dict[str, Any]] = {
         "target": ["cxr/abnormal/train", "cxr/abnormal/unlabelled"],
         "tests": ["cxr/normal/test", "cxr/abnormal/test", "cxr/abnormal/external"],
         "method": "self_training",
-        "settings": {"class_names": ["lung"], "validation_fraction": 0},
+        "settings": {"class_names": ["lung"], "validation_fraction": 0, "source_steps": 5000, "adapt_steps": 2000},
     },
     "spine_mri": {
         "source": ["spine/wat/train", "spine/t2/train"],
         "target": ["spine/t2/train"],
         "tests": ["spine/wat/test", "spine/t2/test"],
         "method": "source_only",
-        "settings": {"class_names": ["vertebral body"], "validation_fraction": 0},
+        "settings": {
+            "class_names": ["vertebral body"],
+            "validation_fraction": 0,
+            "source_steps": 4500,
+            "spacing": [2, 2, 2],
+            "window_voxels": 360000,
+            # Both contrasts have masks here, so less of the training goes to invented ones.
+            "class_augmentations": [],
+            "source_augmentations#1#prob": 0.3,
+            "source_augmentations#2#prob": 0.3,
+        },
     },
 }
 

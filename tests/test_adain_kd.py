@@ -20,7 +20,10 @@ from monai_adaseg.networks import (
     MultiHeadDiscriminator,
     MultiHeadStyleEncoder,
 )
-from monai_adaseg.transforms.cleanup import KeepLargestRegions
+from monai_adaseg.priors.anatomy import Anatomy
+from monai_adaseg.priors.regions import RegionPrior
+
+ONE_REGION = Anatomy(None, [RegionPrior([1, 1])])
 
 GENERATORS = {"network", "code_generator", "style_encoder"}
 
@@ -47,7 +50,7 @@ def fast_settings():
         "auxiliary_batch_size": 1,
         "weights": {"keep_mask": 1, "translated": 1, "mask_cycle": 1},
         "hard_view": HardView([RandAffined(["image", "label"], prob=1, rotate_range=0.3)]),
-        "teacher": TwoPathTeacher(clean=KeepLargestRegions()),
+        "teacher": TwoPathTeacher(anatomy=ONE_REGION),
     }
 
 
@@ -294,7 +297,10 @@ def test_the_teacher_weighs_its_two_paths(direct_share, expected):
     generator = path(0.9, 0.6, 0.1)
     generator.translate_then_segment = path(0.4, 0.1, 0.6)
     assert TwoPathTeacher(direct_share)(generator, None)[0, 1, 0].tolist() == expected
-    assert not TwoPathTeacher(direct_share, clean=torch.zeros_like)(generator, None)[0, 1].any()
+
+    generator = path(0.9, 0.1, 0.6)
+    generator.translate_then_segment = generator
+    assert TwoPathTeacher(direct_share, ONE_REGION)(generator, None)[0, 1, 0].tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

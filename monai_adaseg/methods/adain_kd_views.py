@@ -9,7 +9,9 @@ from monai.networks import one_hot
 from monai.transforms import Compose
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.methods.pseudo_labels import PseudoLabeller
 from monai_adaseg.networks import AdaINGenerator
+from monai_adaseg.priors.anatomy import Anatomy
 
 
 class HardView:
@@ -40,21 +42,20 @@ class TwoPathTeacher:
 
     Args:
         direct_share: the weight of the direct path, from 0 (the paper's teacher) to 1 (translation is not used).
-        clean: corrects one ``(1, ...)`` mask of class indices, as ``KeepLargestRegions`` does.
+        anatomy: corrects the masks' regions, on the host. Only for whole images.
     """
 
-    def __init__(self, direct_share: float = 0.5, clean: Callable | None = None) -> None:
+    def __init__(self, direct_share: float = 0.5, anatomy: Anatomy | None = None) -> None:
         if isinstance(direct_share, str) or not 0 <= direct_share <= 1:
             raise InputError(f"direct_share must be from 0 to 1, not {direct_share!r}.")
         self.direct_share = direct_share
-        self.clean = clean
+        self.anatomy = anatomy
 
     @torch.no_grad()
     def __call__(self, generator: AdaINGenerator, images: torch.Tensor) -> torch.Tensor:
         """One-hot ``(B, C, ...)`` masks."""
         paths = ((self.direct_share, generator), (1 - self.direct_share, generator.translate_then_segment))
         scores = torch.stack([share * path(images).float().softmax(1) for share, path in paths if share]).sum(0)
-        masks = scores.max(1, keepdim=True).indices
-        if self.clean is not None:
-            masks = torch.stack([self.clean(mask) for mask in masks])
-        return one_hot(masks, scores.shape[1])
+        if self.anatomy is not None:
+            return PseudoLabeller(self.anatomy)(scores.log(), {})
+        return one_hot(scores.max(1, keepdim=True).indices, scores.shape[1])

@@ -12,6 +12,7 @@ from monai.utils import TransformBackends, convert_to_dst_type, convert_to_numpy
 from scipy import ndimage
 
 from monai_adaseg.errors import InputError
+from monai_adaseg.priors.regions import holes_in
 
 
 class KeepLargestRegions(Transform):
@@ -47,7 +48,7 @@ class KeepLargestRegions(Transform):
             classes[box][_smaller_regions(classes[box] == index, self.count)] = 0
         if self.fill_holes:
             for index, box in boxes.items():
-                classes[box][_holes(classes[box] == index) & (classes[box] == 0)] = index
+                classes[box][holes_in(classes[box] == index) & (classes[box] == 0)] = index
         return convert_to_dst_type(classes[None], img)[0]
 
 
@@ -76,9 +77,3 @@ def _smaller_regions(mask: np.ndarray, count: int) -> np.ndarray:
         sizes = np.bincount(regions[mask])[1:]
         dropped[1 + np.argsort(-sizes, kind="stable")[count:]] = True
     return dropped[regions]
-
-
-def _holes(mask: np.ndarray) -> np.ndarray:
-    """One labelling pass: scipy's binary_fill_holes dilates repeatedly, which is slow on a full-size film."""
-    gaps, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
-    return (gaps > 1)[(slice(1, -1),) * mask.ndim]  # the padding makes all that is outside region 1

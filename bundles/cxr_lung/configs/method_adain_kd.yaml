@@ -65,7 +65,7 @@ method:
   teacher:
     _target_: monai_adaseg.methods.TwoPathTeacher
     direct_share: 0.5
-    clean: {_target_: monai_adaseg.transforms.KeepLargestRegions, count: 2}
+    anatomy: $@anatomy if @region_rules else None
   ema_decay: 0.99
   patience: null
   source_lr_factor: "@source_schedule"

@@ -6,7 +6,6 @@ adapt_steps: 5000
 batch_size: 1
 learning_rate: 0.0001
 val_interval: 500
-precision: float32
 supervised_loss: {_target_: torch.nn.CrossEntropyLoss}
 source_schedule: {_target_: monai_adaseg.methods.schedules.tenfold_drops, _mode_: callable}
 adapt_schedule: "@source_schedule"
