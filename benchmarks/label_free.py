@@ -35,7 +35,7 @@ ROWS: dict[str, tuple[str, bool, dict[str, Any]]] = {
     "stock": ("Stock MONAI U-Net recipe, same time", False, {"method": "source_only"}),
     "oracle": ("Trained on the target", False, {"method": "source_only", "learn_target": True}),
 }
-PROBE_STEPS = 40
+PROBE_STEPS = 100
 
 
 def stock_settings(runs: Runs) -> dict[str, Any]:
@@ -56,7 +56,8 @@ def stock_settings(runs: Runs) -> dict[str, Any]:
     probe = runs.train(
         "stock_probe", method="source_only", monitor=None, settings=settings | {"source_steps": PROBE_STEPS}
     )
-    return settings | {"source_steps": round(PROBE_STEPS * train(runs, "default", 0).minutes / probe.minutes)}
+    minutes = statistics.median(train(runs, "default", seed).minutes for seed in SEEDS)
+    return settings | {"source_steps": round(PROBE_STEPS * minutes / probe.minutes)}
 
 
 def train(runs: Runs, row: str, seed: int) -> Run:
@@ -83,8 +84,10 @@ def table_of(shift: str, arguments: argparse.Namespace, flags: list[tuple[float,
             cells.append(across if len(seeds) > 1 else mean_and_spread(dice[0]))
             if row in ("source", "stock"):
                 flags += dice_and_flags(scores_folder(trained[0].folder, test))
-        own_minutes = trained[0].minutes - (runs.done["source"].minutes if "source" in ROWS[row][2] else 0)
-        lines.append([ROWS[row][0], trained[0].annotation, f"{own_minutes:.1f}", *cells])
+        minutes = statistics.median(run.minutes for run in trained)
+        if "source" in ROWS[row][2]:  # a source-free user is handed the model
+            minutes -= runs.done["source"].minutes
+        lines.append([ROWS[row][0], trained[0].annotation, f"{minutes:.1f}", *cells])
     return markdown_table(
         [shift, "Target annotation", "Minutes", *(f"`{'/'.join(t.parts[-2:])}`" for t in tests)], lines
     )

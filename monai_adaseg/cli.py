@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.removeHandler(console)
 
 
-def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
+def _run_train(settings: list[tuple[str, Any]], **options: Any) -> int:
     record = monai_adaseg.train(settings=dict(settings), **options)
     if _is_follower():
         return DONE
@@ -50,7 +50,7 @@ def _train(settings: list[tuple[str, Any]], **options: Any) -> int:
     return DONE
 
 
-def _predict(**options: Any) -> int:
+def _run_predict(**options: Any) -> int:
     predictions = monai_adaseg.predict(**options)
     failed = len(predictions.failed)
     flagged = sum(row.get("flag") == "yes" for row in predictions.rows)
@@ -60,7 +60,7 @@ def _predict(**options: Any) -> int:
     return SOME_FAILED if failed else DONE
 
 
-def _evaluate(**options: Any) -> int:
+def _run_evaluate(**options: Any) -> int:
     from monai_adaseg.reporting.summary import format_summary
 
     summary = monai_adaseg.evaluate(**options)
@@ -69,12 +69,12 @@ def _evaluate(**options: Any) -> int:
     return SOME_FAILED if summary["failed"] else DONE
 
 
-def _export(**options: Any) -> int:
+def _run_export(**options: Any) -> int:
     print(f"Wrote {monai_adaseg.export(**options)}. The JSON file beside it describes the preprocessing.")
     return DONE
 
 
-def _demo(**options: Any) -> int:
+def _run_demo(**options: Any) -> int:
     from monai_adaseg.demo import run_demo
 
     print(run_demo(**options))
@@ -123,17 +123,18 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Any, summary: str, uses_device: bool = True) -> Any:
-        subparser = commands.add_parser(function.__name__[1:], help=summary, description=summary.capitalize() + ".")
+        name = function.__name__.removeprefix("_run_")
+        subparser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         subparser.set_defaults(command=function)
         if uses_device:
             subparser.add_argument("--device", help="such as cpu or cuda:1 (default: the best one present)")
         return subparser.add_argument
 
-    add = command(_demo, "train and adapt on generated images")
+    add = command(_run_demo, "train and adapt on generated images")
     add("bundle", nargs="?", default="spine_mri", metavar="BUNDLE", help="spine_mri (default) or cxr_lung")
     add("--output", metavar="DIR", help="a new folder (default: adaseg-demo, numbered if that exists)")
 
-    add = command(_train, "train on labelled source images, and adapt to target images")
+    add = command(_run_train, "train on labelled source images, and adapt to target images")
     add("bundle", metavar="BUNDLE", help="cxr_lung for pictures, spine_mri for volumes")
     add("--output", required=True, metavar="RUN", help="a new folder, which becomes a MONAI bundle")
     add("--source", action="append", metavar="DIR", help="a folder with images/ and labels/, or a case list")
@@ -152,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--monitor", action="append", metavar="DIR", help="labelled target images, for a report-only Dice curve")
     add("--resume", action="store_true", help="continue RUN; give the same options as at first")
 
-    add = command(_predict, "write a mask for each image")
+    add = command(_run_predict, "write a mask for each image")
     add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")
     add("inputs", nargs="+", metavar="INPUT", help="files, folders or a case list")
     add("--output", required=True, metavar="DIR", help="gets masks/, cases.csv and a report")
@@ -161,12 +162,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--precision", default="auto", choices=["auto", "float32", "bfloat16"])
     add("--overwrite", action="store_true", help="replace the results in DIR")
 
-    add = command(_evaluate, "score masks against labels", uses_device=False)
+    add = command(_run_evaluate, "score masks against labels", uses_device=False)
     add("predictions", metavar="PREDICTIONS", help="the output of predict, or any folder of masks")
     add("labels", metavar="LABELS", help="the true masks")
     add("--output", required=True, metavar="DIR", help="gets scores.csv, summary.json and a report")
 
-    add = command(_export, "write a model's network for another runtime", uses_device=False)
+    add = command(_run_export, "write a model's network for another runtime", uses_device=False)
     add("model", metavar="MODEL", help="a run folder, or a bundle's name for its shipped weights")
     add("--format", required=True, choices=["onnx", "torchscript"])
     add("--output", required=True, metavar="FILE")

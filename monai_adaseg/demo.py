@@ -53,8 +53,8 @@ DEMOS = {
         "lungs, from normal to abnormal chest films",
         write_chest_phantoms,
         ("normal", "abnormal"),
-        before={"settings": _FILMS | {"source_steps": 300}},
-        after={"settings": {"adapt_steps": 200}},
+        before={"settings": _FILMS | {"source_steps": 400, "joint_steps": 0, "distil_steps": 0}, "method": "adain_kd"},
+        after={"settings": {"joint_steps": 100, "distil_steps": 200}, "method": "adain_kd"},
     ),
 }
 

@@ -4,13 +4,7 @@ from __future__ import annotations
 
 import zlib
 
-import torch.distributed as dist
-
 
 def derive_seed(*place: int | str) -> int:
     """A 32-bit seed for a place such as ``(seed, stage, step, rank, stream)``, the same on every machine."""
     return zlib.crc32(repr(place).encode())
-
-
-def rank_and_world_size() -> tuple[int, int]:
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from tiny import FILM_SETTINGS
+from tiny import film_settings
 
 import monai_adaseg as ada
 from monai_adaseg.engines import trainer
 from monai_adaseg.inference import InferencePipeline
 
-METHODS = ["constrained", "adversarial", "self_training", "entropy"]
+METHODS = ["constrained", "adversarial", "self_training", "adain_kd", "entropy"]
 
 
 def work(films, output, rank):
@@ -28,7 +28,8 @@ def work(films, output, rank):
 
     trainer.train_step = step
     for name in METHODS:
-        ada.train("cxr_lung", output / name, films / "source", films / "target", method=name, settings=FILM_SETTINGS)
+        settings = film_settings(name)
+        ada.train("cxr_lung", output / name, films / "source", films / "target", method=name, settings=settings)
     torch.save(seen, output / f"seen{rank}.pt")
     InferencePipeline.infer = lambda self, case: inferred.append(case["name"]) or real_infer(self, case)
     ada.predict(output / METHODS[-1], films / "source/images", output / "masks")

@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from tiny import FILM_SETTINGS, SPINE_SETTINGS, as_options, same_weights
+from tiny import FILM_SETTINGS, SPINE_SETTINGS, as_options, film_settings, same_weights
 
 import monai_adaseg as ada
 from monai_adaseg.engines import trainer
@@ -47,8 +48,14 @@ def train(films):
     return train
 
 
-@pytest.mark.parametrize("method", ["source_only", "constrained", "adversarial", "self_training", "entropy"])
-def test_every_method_resumes_exactly(method, train, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "method", ["source_only", "constrained", "adversarial", "self_training", "entropy", "adain_kd", "distill"]
+)
+def test_every_method_resumes_exactly(method, train, film_model, tmp_path, monkeypatch):
+    start = film_model if method == "distill" else None
+    settings = film_settings(method) | {"checkpoint_seconds": 0}
+    settings = {key: value for key, value in settings.items() if not (start and key == "image_size")}
+    train = partial(train, settings=settings, from_model=start)
     train(tmp_path / "whole", method=method)
     # Before the first checkpoint, within the source stage, at its end, and within the next.
     for steps in [1, 3] if method == "source_only" else [1, 3, 3, 3]:
@@ -90,11 +97,12 @@ def test_kill_9(train, films, tmp_path):
 
 
 def test_ctrl_c_saves_first(train, tmp_path, monkeypatch):
+    handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         before_step(patch, 6, lambda *_: signal.raise_signal(signal.SIGINT))
         train(tmp_path / "stopped", FILM_SETTINGS)
     assert torch.load(tmp_path / "stopped/checkpoint.pt", weights_only=True)["trainer"]["step"] == 6
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     train(tmp_path / "stopped", FILM_SETTINGS, resume=True)
     train(tmp_path / "whole", FILM_SETTINGS)
     assert same_weights(tmp_path / "whole", tmp_path / "stopped")

@@ -6,6 +6,13 @@ STEPS = {"source_steps": 4, "adapt_steps": 4, "regressor_steps": 3, "val_interva
 _NETWORK = {"architecture#channels": [8, 8, 8], "architecture#strides": [2, 2], "architecture#num_res_units": 1}
 SPINE_SETTINGS = STEPS | _NETWORK
 FILM_SETTINGS = STEPS | _NETWORK | {"image_size": 32, "batch_size": 2}
+_ADAIN = {"joint_steps": 2, "distil_steps": 2, "architecture#width": 4, "architecture#depth": 2}
+
+
+def film_settings(method):
+    if method != "adain_kd":
+        return FILM_SETTINGS
+    return {key: value for key, value in FILM_SETTINGS.items() if key not in [*_NETWORK, "adapt_steps"]} | _ADAIN
 
 
 def weights(run):

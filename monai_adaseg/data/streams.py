@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader, Dataset
 from monai_adaseg.errors import InputError
 from monai_adaseg.methods.base import Batch, Stage
 from monai_adaseg.priors import VoxelGrid
-from monai_adaseg.seeding import derive_seed, rank_and_world_size
+from monai_adaseg.ranks import rank_and_world_size
+from monai_adaseg.seeding import derive_seed
 
 # What a stream passes on, and the value that pads each to the largest in its batch.
 PADDING = {"image": -1.0, "label": 0.0, "bounds": 0.0}

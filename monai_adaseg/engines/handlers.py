@@ -18,7 +18,7 @@ from tqdm import tqdm
 from monai_adaseg.engines.trainer import AdaptationTrainer
 from monai_adaseg.errors import InputError
 from monai_adaseg.inference.pipeline import InferencePipeline
-from monai_adaseg.seeding import rank_and_world_size
+from monai_adaseg.ranks import rank_and_world_size
 
 logger = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ from monai_adaseg.methods import AdaptationMethod
 from monai_adaseg.models import BUNDLES, FORMAT_VERSION, SavedModel
 from monai_adaseg.priors import ANNOTATIONS, SizePrior
 from monai_adaseg.priors.anatomy import Anatomy
-from monai_adaseg.seeding import rank_and_world_size
+from monai_adaseg.ranks import rank_and_world_size
 
 logger = logging.getLogger(__name__)
 

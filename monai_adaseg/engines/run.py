@@ -22,8 +22,8 @@ from monai_adaseg.inference import InferencePipeline
 from monai_adaseg.io.atomic import remove_partial_files
 from monai_adaseg.io.formats import PathLike
 from monai_adaseg.models import INFERENCE, RECORD, read_record, read_tensors, write_json, write_tensors
+from monai_adaseg.ranks import from_first_rank, rank_and_world_size
 from monai_adaseg.reporting.training_report import write_training_report
-from monai_adaseg.seeding import rank_and_world_size
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ class TrainingRun:
                 write_json(self.folder / RECORD, record)
             if trainer.method.finished:
                 (self.folder / CHECKPOINT).unlink()
-        return record
+        return from_first_rank(record)  # so no process goes on before the bundle is written
 
     def _write_report(
         self, trainer: AdaptationTrainer, provenance: Provenance, review: AdaptationReview, record: dict[str, Any]

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from ignite.engine import Events
 from monai.engines import Trainer
 from torch.optim import Optimizer
@@ -20,7 +19,8 @@ from monai_adaseg.errors import InputError, TrainingError, unknown_name
 from monai_adaseg.hardware import choose_device, compile_if_possible, place
 from monai_adaseg.methods.base import AdaptationMethod, Batch
 from monai_adaseg.precision import autocast_dtype
-from monai_adaseg.seeding import derive_seed, rank_and_world_size
+from monai_adaseg.ranks import from_first_rank, rank_and_world_size
+from monai_adaseg.seeding import derive_seed
 
 logger = logging.getLogger(__name__)
 
@@ -98,9 +98,7 @@ class AdaptationTrainer(Trainer):
     def run(self) -> None:  # type: ignore[override]
         """Trains from wherever the method stands in its schedule."""
         if rank_and_world_size()[1] > 1:
-            shared = [self.state_dict()]
-            dist.broadcast_object_list(shared)
-            self.load_state_dict(shared[0])
+            self.load_state_dict(from_first_rank(self.state_dict()))
         if self.method.finished or self.state.epoch >= self.state.max_epochs:
             return
         self.method.train()

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch.distributed as dist
 from monai.data import Dataset
 from monai.engines import Evaluator
 from tqdm import tqdm
@@ -23,7 +22,7 @@ from monai_adaseg.inference.results import FOLDERS, ResultWriter
 from monai_adaseg.io import write_table
 from monai_adaseg.io.formats import PathLike, Source, describe
 from monai_adaseg.models import SavedModel
-from monai_adaseg.seeding import rank_and_world_size
+from monai_adaseg.ranks import rank_and_world_size, wait_for_other_ranks
 
 logger = logging.getLogger(__name__)
 
@@ -99,13 +98,13 @@ class Predictor(Evaluator):
         rank, world_size = rank_and_world_size()
         if rank == 0:
             self.journal.claim(cases, self.overwrite)
-        _wait_for_other_ranks()
+        wait_for_other_ranks()
         remaining = self.journal.remaining(cases[rank::world_size])
         if world_size == 1 and len(remaining) < len(cases):
             logger.info("%d of %d cases are done already.", len(cases) - len(remaining), len(cases))
         if remaining:
             self._predict(remaining, global_epoch)
-        _wait_for_other_ranks()
+        wait_for_other_ranks()
         rows = {name: entry["row"] for name, entry in sorted(self.journal.entries().items()) if entry["row"]}
         if rank == 0:
             columns = dict.fromkeys([*COLUMNS, *(column for row in rows.values() for column in row)])
@@ -163,8 +162,3 @@ class Predictor(Evaluator):
         case = job["case"]
         row = {"input": describe(case["image"]), "target_annotation": self.model.target_annotation, **columns}
         self.journal.add(case, job["state"], row, files)
-
-
-def _wait_for_other_ranks() -> None:
-    if rank_and_world_size()[1] > 1:
-        dist.barrier()
