@@ -18,7 +18,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "target": ["cxr/abnormal/train", "cxr/abnormal/unlabelled"],
         "tests": ["cxr/normal/test", "cxr/abnormal/test", "cxr/abnormal/external"],
         "method": "self_training",
-        "settings": {"class_names": ["lung"], "validation_fraction": 0, "source_steps": 5000, "adapt_steps": 2000},
+        "settings": {"class_names": ["lung"], "validation_fraction": 0, "source_steps": 3500, "adapt_steps": 1000},
     },
     "spine_mri": {
         "source": ["spine/wat/train", "spine/t2/train"],
