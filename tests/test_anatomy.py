@@ -127,9 +127,16 @@ def test_pseudo_labels_give_up_an_edge_that_looks_like_the_surroundings():
     mask[guessed] = 1
     labeller = PseudoLabeller(intensity_weight=1.0)
     assert np.array_equal(
-        labeller(logits_of(mask, 3)[None], {"image": torch.tensor(image)[None, None]})[0, 1], 1 - image
+        labeller(logits_of(mask, 2)[None], {"image": torch.tensor(image)[None, None]})[0, 1], 1 - image
     )
-    assert np.array_equal(labeller(logits_of(mask, 3)[None], {"image": torch.zeros(1, 1, 60, 60)})[0, 1], mask)
+    assert np.array_equal(labeller(logits_of(mask, 2)[None], {"image": torch.zeros(1, 1, 60, 60)})[0, 1], mask)
+
+
+def test_pseudo_labels_keep_a_rind_that_is_unlike_the_core_and_the_surroundings():
+    image, mask = np.ones((60, 60), np.float32), np.zeros((60, 60), np.int64)
+    mask[15:45, 15:45], image[15:45, 15:45], image[16:44, 16:44] = 1, 0, 0.5
+    labels = PseudoLabeller(intensity_weight=1.0)(logits_of(mask, 1)[None], {"image": torch.tensor(image)[None, None]})
+    assert np.array_equal(labels[0, 1], mask)
 
 
 @pytest.mark.parametrize(

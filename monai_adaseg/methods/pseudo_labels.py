@@ -12,8 +12,6 @@ from scipy import ndimage
 from monai_adaseg.priors.anatomy import Anatomy
 
 INTENSITY_BINS = 24
-# By the share of its neighbourhood that a class fills, a voxel lies in that class's core or on its outer rim.
-CORE, RIM = 0.9, (0.02, 0.6)
 
 
 class PseudoLabeller:
@@ -26,9 +24,9 @@ class PseudoLabeller:
         anatomy: for whole images. None leaves the regions alone, as it must be for slices and slabs.
         slice_axis: the spatial axis along which the bounds run, if they are per slice.
         intensity_weight: first adds to a class's logit this multiple of the log ratio of how common each voxel's
-            intensity is deep within the class and around it, in that image. A new contrast shows borders that the
+            intensity is within the class and just around it, in that image. A new contrast shows borders that the
             source could not teach; a class that looks like its surroundings is left as it is.
-        radius: of the neighbourhood that tells a class's core from its rim, in voxels.
+        radius: of those surroundings, in voxels.
     """
 
     def __init__(
@@ -62,11 +60,13 @@ class PseudoLabeller:
         bins = np.digitize(image, np.linspace(image.min(), image.max(), INTENSITY_BINS + 1)[1:-1])
         mask = logits.max(0).indices.numpy()
         for index in range(1, len(logits)):
-            near = ndimage.uniform_filter((mask == index).astype(np.float32), 2 * np.array(self.radius) + 1)
-            parts = [bins[near > CORE], bins[(near > RIM[0]) & (near < RIM[1])]]
-            if min(map(len, parts)) >= 4 * INTENSITY_BINS:  # a thin class has no core to learn from
-                core, rim = (np.bincount(part, minlength=INTENSITY_BINS) / len(part) + 1e-3 for part in parts)
-                logits[index] += torch.from_numpy(self.intensity_weight * np.log(core / rim)[bins])
+            # The whole class, not its core alone: its own edge would look foreign, and be worn away step by step.
+            inside = mask == index
+            near = ndimage.maximum_filter(inside, 2 * np.array(self.radius) + 1)
+            parts = [bins[inside], bins[near & ~inside]]
+            if min(map(len, parts)) >= 4 * INTENSITY_BINS:
+                own, around = (np.bincount(part, minlength=INTENSITY_BINS) / len(part) + 1e-3 for part in parts)
+                logits[index] += torch.from_numpy(self.intensity_weight * np.log(own / around)[bins])
 
     def _conform(self, mask: torch.Tensor, scores: torch.Tensor) -> None:
         if self.anatomy is not None:

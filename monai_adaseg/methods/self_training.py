@@ -23,8 +23,9 @@ class SelfTraining(ConstrainedAdaptation):
         labeller: makes masks of the teacher's logits and the target batch, as ``PseudoLabeller`` does.
         hard_view: augments the images with their masks.
         weight: of this term.
-        decay: the teacher is the moving average of the network's weights at this decay...
-        teacher: ...unless this network is given, which is left as it is. That is distillation.
+        decay: the teacher is the moving average of the network's weights at this decay. With None it stays the network
+            as it was before adaptation, so that a small bias in the labels cannot build up.
+        teacher: another network in its place, which is left as it is. That is distillation.
         inferer: slides the teacher over images that are larger than its window.
         options: those of :class:`ConstrainedAdaptation`.
     """
@@ -35,7 +36,7 @@ class SelfTraining(ConstrainedAdaptation):
         labeller: Callable[[torch.Tensor, Mapping[str, torch.Tensor]], torch.Tensor],
         hard_view: HardView,
         weight: float = 1.0,
-        decay: float = 0.99,
+        decay: float | None = 0.99,
         teacher: nn.Module | None = None,
         inferer: Inferer | None = None,
         target_terms: Mapping[str, nn.Module] | None = None,
@@ -45,14 +46,14 @@ class SelfTraining(ConstrainedAdaptation):
         self.labeller = labeller
         self.hard_view = hard_view
         self.weight = weight
-        self.follows_student = teacher is None
-        self.teacher = WeightAverage(network if teacher is None else teacher, decay)
+        self.teaches_itself, self.follows_student = teacher is None, decay is not None
+        self.teacher = WeightAverage(network if teacher is None else teacher, decay or 0)
         self.inferer = inferer or SimpleInferer()
 
     def forward(self, batch: Batch, update: str) -> dict[str, torch.Tensor]:
         terms = super().forward(batch, update)
         if self.stage.uses_target:
-            if self.follows_student:
+            if self.teaches_itself and (self.follows_student or self.stage_step == 0):
                 self.teacher.update(self.network)
             target = batch["target"]
             with torch.no_grad():

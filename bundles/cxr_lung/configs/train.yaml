@@ -26,6 +26,7 @@ constraint_weight: 1.0
 constraint_normalization: relative
 pseudo_label_weight: 1.0
 teacher_decay: 0.99
+keep_source: true  # whether self-training goes on learning the source masks
 region_rules: true  # pseudo-labels get no more regions than the source masks have
 source_steps: 2000
 adapt_steps: 1000
@@ -124,7 +125,7 @@ method:
   supervised_loss: "@supervised_loss"
   source_lr_factor: "@source_schedule"
   adapt_lr_factor: "@adapt_schedule"
-  source_free: $not @cohorts.source
+  source_free: $not (@keep_source and @cohorts.source)
 optimizers:
   _target_: monai_adaseg.engines.build_optimizers
   method: "@method"

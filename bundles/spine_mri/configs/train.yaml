@@ -25,7 +25,8 @@ regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
 pseudo_label_weight: 1.0
-teacher_decay: 0.99
+teacher_decay: null  # the teacher stays the source model
+keep_source: false  # whether self-training goes on learning the source masks
 region_rules: true  # pseudo-labels get no more regions than the source masks have
 intensity_weight: 1.0
 source_steps: 2000
@@ -142,7 +143,7 @@ method:
   supervised_loss: "@supervised_loss"
   source_lr_factor: "@source_schedule"
   adapt_lr_factor: "@adapt_schedule"
-  source_free: $not @cohorts.source
+  source_free: $not (@keep_source and @cohorts.source)
 optimizers:
   _target_: monai_adaseg.engines.build_optimizers
   method: "@method"
