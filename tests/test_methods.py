@@ -106,6 +106,15 @@ def test_a_teacher_gets_no_gradient_and_only_an_averaged_one_moves(fixed, batch)
     assert not torch.equal(method.teacher.module.weight, method.network.weight)
 
 
+def test_without_a_decay_the_teacher_stays_the_source_model(batch):
+    method = SelfTraining(nn.Conv2d(1, 2, 1), PseudoLabeller(), HardView([]), decay=None, source_steps=2, adapt_steps=3)
+    optimizers, weights = build_optimizers(method, 0.1), []
+    while not method.finished:
+        train_step(method, optimizers, batch)
+        weights.append(method.network.weight.clone())
+    assert [torch.equal(method.teacher.module.weight, each) for each in weights] == [False, True, False, False, False]
+
+
 @pytest.mark.parametrize("network", [lambda: ENet(2, 1, 2), lambda: UNet(2, 1, 2, (4, 8), (2,))])
 @pytest.mark.parametrize("kind", ["constrained", "entropy", "adversarial"])
 def test_a_step_neither_leaves_its_device_nor_waits_for_it(kind, network, batch):
