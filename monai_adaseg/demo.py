@@ -80,7 +80,7 @@ def run_demo(bundle: str = "spine_mri", output: PathLike | None = None, device: 
         dice[name] = evaluate(results.folder, test / "labels", results.folder)["dice"]["mean"]
         masks[name] = {row["input"]: results.folder / row["mask"] for row in results.rows}
     rows = []
-    for case in find_cases(test, "required")[:3]:
+    for case in find_cases(test, "required"):
         image = read_image(case["image"])
         predicted = {name: read_mask(paths[case["image"]], image) for name, paths in masks.items()}
         rows.append((image, read_mask(case["label"], image), predicted))

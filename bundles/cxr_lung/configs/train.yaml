@@ -25,7 +25,7 @@ regressor_steps: 400
 constraint_weight: 1.0
 constraint_normalization: relative
 pseudo_label_weight: 1.0
-teacher_decay: 0.99
+teacher_decay: $0.99 if @keep_source and @cohorts.source else None  # with no true masks, a moving teacher drifts
 keep_source: true  # whether self-training goes on learning the source masks
 region_rules: true  # pseudo-labels get no more regions than the source masks have
 source_steps: 2000
