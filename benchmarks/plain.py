@@ -50,6 +50,10 @@ def layer_by_layer(module: nn.Module) -> Any:
     return module
 
 
+def stock_windows() -> SlidingWindowInferer:
+    return SlidingWindowInferer((32, 96, 96), sw_batch_size=4, overlap=0.25)
+
+
 def stock_predict(network: nn.Module, plan: Any, files: list[Path], output: Path, device: torch.device) -> None:
     """MONAI's tutorial pipeline, with a loader worker: pictures are resized, and volumes go in 96x96x32 windows."""
     is_picture = plan.spacing is None
@@ -70,7 +74,7 @@ def stock_predict(network: nn.Module, plan: Any, files: list[Path], output: Path
         *(clean if is_picture else []),
         transforms.SaveImaged("pred", output_dir=output, output_ext=suffix, output_dtype="uint8", print_log=False),
     ])  # fmt: skip
-    inferer = SimpleInferer() if is_picture else SlidingWindowInferer((32, 96, 96), 4, overlap=0.25)
+    inferer = SimpleInferer() if is_picture else stock_windows()
     with torch.no_grad():
         for batch in DataLoader(
             Dataset([{"image": file} for file in files], before), num_workers=1, multiprocessing_context="fork"

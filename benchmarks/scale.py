@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+
 from runs import markdown_table
 
 

@@ -21,20 +21,30 @@ import numpy as np
 import torch
 from monai.losses import DiceLoss
 from PIL import Image
-from plain import layer_by_layer, stock_predict
-from runs import markdown_table
+from plain import layer_by_layer, stock_predict, stock_windows
 
 import monai_adaseg as ada
-from monai_adaseg.engines import build_optimizers, train_step
+from monai_adaseg.engines import ReplayedSteps, build_optimizers, train_step
 from monai_adaseg.hardware import choose_device, place
-from monai_adaseg.inference import optimize_for_inference
+from monai_adaseg.inference import PlannedWindowInferer, optimize_for_inference
+from monai_adaseg.inference.optimize import InferenceNetwork
 from monai_adaseg.losses import SizeConstraintLoss
-from monai_adaseg.methods import AdaINDistillation
+from monai_adaseg.methods import AdaINDistillation, AdaptationMethod, BoundsTerm, ConstrainedAdaptation
+from monai_adaseg.methods.base import Batch
 from monai_adaseg.models import SavedModel
-from monai_adaseg.networks import AdaINCodeGenerator, AdaINGenerator, MultiHeadDiscriminator, MultiHeadStyleEncoder
+from monai_adaseg.networks import (
+    AdaINCodeGenerator,
+    AdaINGenerator,
+    ENet,
+    MultiHeadDiscriminator,
+    MultiHeadStyleEncoder,
+)
 from monai_adaseg.precision import autocast_dtype
+from runs import markdown_table
 
 ADASEG = [sys.executable, "-m", "monai_adaseg"]
+# By then nearly every kind of step has its CUDA graph.
+STEPS_TO_RECORD = 80
 
 
 class Contest(NamedTuple):
@@ -66,14 +76,26 @@ class Bench:
 
     def adain_step(self) -> Contest:
         parts = AdaINGenerator(), AdaINCodeGenerator(), MultiHeadStyleEncoder(), MultiHeadDiscriminator()
-        ours = AdaINDistillation(*parts)
-        plain = layer_by_layer(ours).to(self.device)
-        place(ours, self.device)
         images = torch.rand(3, 1, 1, 256, 256, device=self.device)
         batch = {"source": {"image": images[0], "label": images[1].round()}, "target": {"image": images[2]}}
-        adam = {name: torch.optim.Adam(group, 1e-4) for name, group in plain.parameter_groups().items()}
-        fast = partial(train_step, ours, build_optimizers(ours, 1e-4), batch, autocast_dtype(self.device))
-        return Contest("Paper-size AdaIN iteration", partial(train_step, plain, adam, batch), fast, 2)
+        return self._steps("Paper-size AdaIN iteration", AdaINDistillation(*parts), batch, "auto", 2)
+
+    def enet_step(self) -> Contest:
+        term = BoundsTerm(SizeConstraintLoss(softmax=True, include_background=False), 2.5)
+        method = ConstrainedAdaptation(ENet(spatial_dims=2, in_channels=1, out_channels=2), {"size": term}, 10_000)
+        images = torch.rand(3, 1, 1, 256, 40, device=self.device)
+        target = {"image": images[2], "bounds": torch.tensor([[[0, torch.inf], [90, 110]]], device=self.device)}
+        batch = {"source": {"image": images[0], "label": images[1].round()}, "target": target}
+        return self._steps("Constrained iteration of ENet, batch 1, float32", method, batch, "float32", 21)
+
+    def windows(self) -> Contest:
+        model = SavedModel(self.arguments.spine_model)
+        shape = (256, 384, 384) if self.device.type == "cuda" else (128, 192, 192)
+        volume, plan = torch.randn(1, 1, *shape, device=self.device), model.plan_for(3)
+        stock = torch.no_grad()(partial(stock_windows(), volume, model.network().to(self.device).eval()))
+        inferer = PlannedWindowInferer(plan.window, plan.multiple, plan.slice_axis)
+        ours = partial(inferer, volume, InferenceNetwork(model.network(), self.device))
+        return Contest(f"Sliding windows alone, {' x '.join(map(str, shape))} voxels", stock, ours, 5)
 
     def films(self) -> Contest:
         return self._files("16 radiographs of 2000 px", self.arguments.film_model, self._films([2000] * 16), 2)
@@ -111,6 +133,17 @@ class Bench:
         run = partial(subprocess.run, check=True, capture_output=True)
         title = "`adaseg --help` against `import monai`"
         return Contest(title, partial(run, [sys.executable, "-c", "import monai"]), partial(run, [*ADASEG, "-h"]), 3)
+
+    def _steps(self, title: str, method: AdaptationMethod, batch: Batch, precision: str, rounds: int) -> Contest:
+        plain = layer_by_layer(method).to(self.device)
+        adam = {name: torch.optim.Adam(group, 1e-4) for name, group in plain.parameter_groups().items()}
+        place(method, self.device)
+        ours = ReplayedSteps(method, build_optimizers(method, 1e-4), autocast_dtype(self.device, precision))
+        if self.device.type == "cuda":
+            rounds = 21
+            for _ in range(STEPS_TO_RECORD):
+                ours(batch)
+        return Contest(title, partial(train_step, plain, adam, batch), partial(ours, batch), rounds)
 
     def _files(self, what: str, name: str, files: list[Path], dims: int) -> Contest:
         model = SavedModel(name)

@@ -41,7 +41,9 @@ def place(module: nn.Module, device: torch.device) -> nn.Module:
     module.to(device)
     for parameter in module.parameters():
         if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(parameter.ndim):
-            parameter.data = parameter.data.to(memory_format=layout)
+            arranged = parameter.data.to(memory_format=layout)
+            if arranged.stride() != parameter.stride():  # a CUDA graph may hold the address of one that is in place
+                parameter.data = arranged
     return module
 
 

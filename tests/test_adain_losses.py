@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from monai_adaseg.losses import (
     StyleDiversityLoss,
     StyleReconstructionLoss,
 )
+from monai_adaseg.losses.second_order import PenalisedConvolutions
 
 REDUCTIONS = {"mean": np.mean, "sum": np.sum, "none": np.asarray}
 
@@ -73,3 +76,21 @@ def test_r1_matches_a_known_gradient_and_trains_the_discriminator(reduction):
 def test_r1_says_when_the_images_track_no_gradient():
     with pytest.raises(InputError, match="requires_grad_"):
         R1PenaltyLoss()(torch.zeros(2), torch.zeros(2, 1, 4, 4))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_penalised_convolutions_give_torchs_own_gradients(seed):
+    torch.manual_seed(seed)
+    dims, (size, stride, dilation, groups) = 2 + seed % 2, torch.randint(1, 4, (4,)).tolist()
+    kind = {2: torch.nn.Conv2d, 3: torch.nn.Conv3d}[dims]
+    layers = kind(6, 6, size, stride, seed % 3, dilation, groups), torch.nn.Tanh(), kind(6, 1, 3, padding="same")
+    network = torch.nn.Sequential(*layers).double()
+    images = torch.randn(2, 6, *torch.randint(8, 12, (dims,)).tolist(), dtype=torch.float64, requires_grad=True)
+
+    def gradients(mode):
+        with mode:
+            verdict = network(images)
+        loss = verdict.square().mean() + 1000 * R1PenaltyLoss()(verdict, images)
+        return torch.autograd.grad(loss, [images, *network.parameters()])
+
+    torch.testing.assert_close(gradients(PenalisedConvolutions()), gradients(nullcontext()))

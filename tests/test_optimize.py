@@ -7,7 +7,7 @@ from monai.networks.nets import UNet
 from torch import nn
 
 import monai_adaseg as ada
-from monai_adaseg.hardware import compile_if_possible
+from monai_adaseg.hardware import compile_if_possible, place
 from monai_adaseg.inference import optimize_for_inference
 from monai_adaseg.inference.optimize import InferenceNetwork
 from monai_adaseg.networks import AdaINGenerator, ENet
@@ -78,3 +78,11 @@ def test_a_machine_that_cannot_compile_trains_without(monkeypatch):
     monkeypatch.setattr(torch, "compile", no_compiler)
     compile_if_possible(network := NETWORKS["unet"](), CPU)
     assert network(torch.zeros(1, 1, 8, 8)).shape == (1, 2, 8, 8)
+
+
+def test_placing_a_network_again_leaves_its_weights_where_they_are():
+    shapes = [(1, 4, 1), (1, 4, 3), (4, 1, 1), (4, 4, 1), (4, 4, 3), (1, 1, 1)]
+    layers = [kind(*shape) for kind in (torch.nn.Conv2d, torch.nn.Conv3d) for shape in shapes]
+    held = [parameter.data for parameter in place(torch.nn.ModuleList(layers), CPU).parameters()]
+    again = place(torch.nn.ModuleList(layers), CPU).parameters()
+    assert [each.data_ptr() for each in again] == [each.data_ptr() for each in held]

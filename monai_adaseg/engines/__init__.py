@@ -5,6 +5,7 @@ from monai_adaseg.engines.boards import TensorBoardCurves
 from monai_adaseg.engines.handlers import DiceMonitor, TrainingProgress
 from monai_adaseg.engines.provenance import Provenance
 from monai_adaseg.engines.regression import fit_regressor_prior
+from monai_adaseg.engines.replay import ReplayedSteps
 from monai_adaseg.engines.review import AdaptationReview
 from monai_adaseg.engines.run import TrainingRun
 from monai_adaseg.engines.step import train_step
@@ -16,6 +17,7 @@ __all__ = [
     "Blueprint",
     "DiceMonitor",
     "Provenance",
+    "ReplayedSteps",
     "TensorBoardCurves",
     "TrainingProgress",
     "TrainingRun",

@@ -75,7 +75,7 @@ def _picture(trainer: AdaptationTrainer, images: torch.Tensor, slice_axis: int |
     network = trainer.network
     with eval_mode(network):
         mask = network(images.to(trainer.state.device)).argmax(1).cpu()
-    image = images[0]
+    image = images[0].cpu()
     if slice_axis is not None:
         image, mask = image.unsqueeze(1 + slice_axis), mask.unsqueeze(1 + slice_axis)
     widest = max(choose_views(MetaTensor(image), [MetaTensor(mask)]), key=lambda view: view.image.size)

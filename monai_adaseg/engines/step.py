@@ -33,6 +33,19 @@ def train_step(
     Returns:
         The detached, weighted terms as ``"update/term"``. They stay on the device.
     """
+    logged = make_updates(method, optimizers, batch, autocast_dtype, max_grad_norm)
+    method.advance()
+    return logged
+
+
+def make_updates(
+    method: AdaptationMethod,
+    optimizers: Mapping[str, Optimizer],
+    batch: Batch,
+    autocast_dtype: torch.dtype | None,
+    max_grad_norm: float | None,
+) -> dict[str, torch.Tensor]:
+    """All of :func:`train_step` but the schedule's advance."""
     device_type = next(method.parameters()).device.type
     logged = {}
     for update in method.stage.updates:
@@ -49,7 +62,6 @@ def train_step(
             optimizer.step()
             optimizer.zero_grad()
         logged.update({f"{update.name}/{name}": term.detach() for name, term in terms.items()})
-    method.advance()
     return logged
 
 

@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 
 from monai_adaseg.data import SeededBatches
 from monai_adaseg.engines.history import TrainingHistory
+from monai_adaseg.engines.replay import ReplayedSteps
 from monai_adaseg.engines.step import train_step
 from monai_adaseg.errors import InputError, TrainingError, unknown_name
 from monai_adaseg.hardware import choose_device, compile_if_possible, place
@@ -54,6 +55,7 @@ class AdaptationTrainer(Trainer):
         max_grad_norm: clips each update's gradient.
         train_handlers: attached in order. The state of those with a ``state_dict`` is part of the trainer's.
         compile: pass the network through ``torch.compile``. By default, only for a long run on a GPU.
+        cuda_graphs: take steps through :class:`ReplayedSteps`. No handler may then change the method within a stage.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class AdaptationTrainer(Trainer):
         max_grad_norm: float | None = None,
         train_handlers: Sequence | None = None,
         compile: bool | None = None,
+        cuda_graphs: bool = False,
     ) -> None:
         if max_epochs is not None and (not isinstance(max_epochs, int) or max_epochs < 1):
             raise InputError(f"max_epochs must be a whole number, 1 or more, not {max_epochs!r}.")
@@ -79,6 +82,7 @@ class AdaptationTrainer(Trainer):
         self.optimizers = optimizers
         self.dtype = autocast_dtype(device, precision)
         self.max_grad_norm = max_grad_norm
+        self.replayed = ReplayedSteps(method, optimizers, self.dtype, max_grad_norm) if cuda_graphs else None
         self.total_steps = sum(stage.steps for stage in method.stages)
         if compile or (compile is None and device.type == "cuda" and self.total_steps >= STEPS_WORTH_COMPILING):
             compile_if_possible(method.network, device)
@@ -131,6 +135,8 @@ class AdaptationTrainer(Trainer):
             optimizer.load_state_dict(state_dict["optimizers"][name])
         for handler, state in zip(self._stateful, state_dict["handlers"], strict=True):
             handler.load_state_dict(state)
+        if self.replayed:
+            self.replayed.forget()
         self.history.rows = list(state_dict["history"])
         self.state.iteration = state_dict["step"]
         self.state.epoch = self.state.iteration // self.state.epoch_length
@@ -158,6 +164,9 @@ class AdaptationTrainer(Trainer):
             domain: {key: value.to(device, non_blocking=True) for key, value in tensors.items()}
             for domain, tensors in batchdata.items()
         }
-        terms = train_step(method, self.optimizers, batch, self.dtype, self.max_grad_norm)
+        if self.replayed:
+            terms = self.replayed(batch)
+        else:
+            terms = train_step(method, self.optimizers, batch, self.dtype, self.max_grad_norm)
         self.history.add(self.state.iteration, stage, terms)
         return terms

@@ -13,6 +13,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from monai_adaseg.cuda_graphs import Recording, Tensors, rehearse
 from monai_adaseg.hardware import place
 from monai_adaseg.precision import autocast_dtype, reduced_precision
 
@@ -82,6 +83,21 @@ class InferenceNetwork(nn.Module):
             graph = self._eager
         self._graphs[example.shape] = graph
 
+    def record(self, example: torch.Tensor) -> None:
+        """Folds for this shape and, on a GPU, replays the result as one CUDA graph."""
+        self.fold(example)
+        if not example.is_cuda:
+            return
+        folded, inputs = self._graphs[example.shape], {"image": example.as_subclass(torch.Tensor).float().contiguous()}
+
+        @torch.no_grad()
+        def predict(given: Tensors) -> Tensors:
+            return {"pred": folded(given["image"])}
+
+        if rehearse(predict, inputs)[1]:
+            recording = Recording(predict, inputs)
+            self._graphs[example.shape] = lambda image: recording({"image": image})["pred"]
+
     def _eager(self, image: torch.Tensor) -> torch.Tensor:
         with reduced_precision(image.device.type, self.dtype):
             return getattr(self.network, self.entry)(image).float()
@@ -99,5 +115,5 @@ def optimize_for_inference(network: nn.Module, example: torch.Tensor, precision:
         precision: ``"auto"`` is bfloat16 where the hardware has it; or ``"float32"``.
     """
     fast = InferenceNetwork(copy.deepcopy(network), example.device, precision)
-    fast.fold(example)
+    fast.record(example)
     return fast

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -17,11 +18,13 @@ from monai_adaseg.losses.consistency import (
     StyleDiversityLoss,
     StyleReconstructionLoss,
 )
+from monai_adaseg.losses.second_order import PenalisedConvolutions
 from monai_adaseg.methods.adain_kd_views import HardView, TwoPathTeacher
 from monai_adaseg.methods.averaging import WeightAverage
 from monai_adaseg.methods.base import AdaptationMethod, Batch, Stage, Update, class_fractions
 from monai_adaseg.methods.schedules import constant
 from monai_adaseg.methods.source_only import SupervisedLoss
+from monai_adaseg.methods.terms import is_stateless
 from monai_adaseg.networks import AdaINCodeGenerator, AdaINGenerator, MultiHeadDiscriminator, MultiHeadStyleEncoder
 
 #: The paper's weights. Those of 0 are its ablation (d) and two additions; docs/adain.md defines each term.
@@ -83,6 +86,7 @@ class AdaINDistillation(AdaptationMethod):
 
     network: AdaINGenerator
     fixed_latents: torch.Tensor
+    planned_progress: torch.Tensor
 
     def __init__(
         self,
@@ -144,6 +148,9 @@ class AdaINDistillation(AdaptationMethod):
         self.diversity_loss, self.consistency_loss = StyleDiversityLoss(), SelfConsistencyLoss()
         # By domain of origin: this step's translated images and where they went. Later updates of the step reuse them.
         self._translations: dict[int, tuple[torch.Tensor, int]] = {}
+        # From plan_step: whether each translation stays in its domain, and the progress where a graph can read it.
+        self._planned_stays: list[bool] = []
+        self.register_buffer("planned_progress", torch.zeros(()), persistent=False)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         return {name: list(self.get_submodule(name).parameters()) for name in (*_GENERATORS, "discriminator")}
@@ -161,10 +168,27 @@ class AdaINDistillation(AdaptationMethod):
             each = [self._translation_terms(images, origin, latent, batch) for origin in (SOURCE, TARGET)]
         return self._weighted({name: (each[SOURCE][name] + each[TARGET][name]) / 2 for name in each[SOURCE]})
 
+    def plan_step(self) -> Hashable | None:
+        if self.hard_view or self.teacher or not all(map(is_stateless, self.target_terms.values())):
+            return None
+        self._start()
+        names = [update.name for update in self.stage.updates if update.name.startswith("translate")]
+        self._planned_stays = [self._draw_stay() for _ in names for _ in (SOURCE, TARGET)]
+        self.planned_progress.fill_(self.progress)
+        return *self._planned_stays, self.stage_step % 2 if "translate_alternating" in names else None
+
+    def _draw_stay(self) -> bool:
+        return bool(torch.rand(()) < self.same_domain_share)
+
     def _translation_terms(self, images: Sequence[torch.Tensor], origin: int, latent: bool, batch: Batch) -> Terms:
         """Eq. 5 to 9, for the images of one domain."""
         image = images[origin]
-        destination = origin if torch.rand(()) < self.same_domain_share else 1 - origin
+        progress: torch.Tensor | float
+        if self._planned_stays:
+            stays, progress = self._planned_stays.pop(0), self.planned_progress
+        else:
+            stays, progress = self._draw_stay(), self.progress
+        destination = origin if stays else 1 - origin
         if latent:
             code = self._random_codes(len(image))[:, destination]
         else:
@@ -180,7 +204,7 @@ class AdaINDistillation(AdaptationMethod):
         if self.weights["diversity"] and self.stage.name == "joint":
             with torch.no_grad():
                 other = self.network.decode_image(encoding, self._random_codes(len(image))[:, destination])
-            terms["diversity"] = (1 - self.progress) * self.diversity_loss(translated, other)
+            terms["diversity"] = (1 - progress) * self.diversity_loss(translated, other)
         if self.weights["cycle"] or self.weights["keep_mask"]:
             second_encoding = self.network.encode(translated)
         if self.weights["cycle"]:
@@ -198,7 +222,8 @@ class AdaINDistillation(AdaptationMethod):
         """Eq. 6, for the images of one domain and their translations."""
         translated, destination = self._translations[origin]
         image = image.detach().requires_grad_(self.weights["r1"] > 0)
-        verdict = self.discriminator(image)[:, origin]
+        with PenalisedConvolutions() if image.is_cuda else nullcontext():  # the CPU gains nothing
+            verdict = self.discriminator(image)[:, origin]
         fake = self.adversarial_loss(self.discriminator(translated)[:, destination], False)
         terms = {"real": self.adversarial_loss(verdict, True), "fake": fake}
         if self.weights["r1"]:
@@ -285,7 +310,7 @@ class AdaINDistillation(AdaptationMethod):
 
     def advance(self) -> None:
         self._update_averages()
-        self._translations = {}
+        self._translations, self._planned_stays = {}, []
         super().advance()
 
     @torch.no_grad()

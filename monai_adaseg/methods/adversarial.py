@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import torch
 import torch.nn.functional as F
@@ -59,6 +59,9 @@ class AdversarialAdaptation(SourceOnly):
         target = self.network(batch["target"]["image"]).softmax(1)
         self._maps = logits.detach().softmax(1), target.detach()
         return {**self.source_terms(logits, batch["source"]), "adversarial": self.weight * self._error(target, True)}
+
+    def plan_step(self) -> Hashable | None:
+        return self.weight
 
     def _error(self, maps: torch.Tensor, is_source: bool) -> torch.Tensor:
         verdict = self.discriminator(maps).float()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -78,6 +78,13 @@ class AdaptationMethod(nn.Module, ABC):
     def exported_network(self) -> nn.Module:
         """The network to validate and save now: one image in, logits out."""
         return self.network
+
+    def plan_step(self) -> Hashable | None:
+        """
+        Makes the next step's choices on the host and returns them, so that steps with equal choices can replay one
+        CUDA graph. None if they cannot be known ahead. It counts only for the class that defines it.
+        """
+        return None
 
     def observe_validation(self, source_dice: float) -> None:
         """Receives the exported network's Dice on held-out source cases, for methods that stop a stage early."""

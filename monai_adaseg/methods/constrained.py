@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +12,7 @@ from monai_adaseg.errors import InputError
 from monai_adaseg.methods.base import Batch, Stage, Update
 from monai_adaseg.methods.schedules import constant
 from monai_adaseg.methods.source_only import NETWORK_UPDATE, SourceOnly, SupervisedLoss
+from monai_adaseg.methods.terms import is_stateless
 
 
 class ConstrainedAdaptation(SourceOnly):
@@ -63,3 +64,6 @@ class ConstrainedAdaptation(SourceOnly):
             logits = self.network(batch["target"]["image"])
             terms.update({name: term(logits, batch["target"]) for name, term in self.target_terms.items()})
         return terms
+
+    def plan_step(self) -> Hashable | None:
+        return () if not self.stage.uses_target or all(map(is_stateless, self.target_terms.values())) else None

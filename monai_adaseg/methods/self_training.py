@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import torch
@@ -63,3 +63,6 @@ class SelfTraining(ConstrainedAdaptation):
                 self.network(images).float().contiguous(), masks
             )
         return terms
+
+    def plan_step(self) -> Hashable | None:
+        return None if self.stage.uses_target else ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -42,6 +42,9 @@ class SourceOnly(AdaptationMethod):
 
     def forward(self, batch: Batch, update: str) -> dict[str, torch.Tensor]:
         return self.source_terms(self.network(batch["source"]["image"]), batch["source"])
+
+    def plan_step(self) -> Hashable | None:
+        return ()
 
     def source_terms(self, logits: torch.Tensor, source: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         label = class_fractions(source["label"], logits.shape[1])

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from monai_adaseg.errors import InputError
-from monai_adaseg.losses import LogBarrierPenalty, SoftSize
+from monai_adaseg.losses import LogBarrierPenalty, SizeConstraintLoss, SoftSize
+from monai_adaseg.losses.penalties import quadratic_penalty
 
 
 class BoundsTerm(nn.Module):
@@ -62,6 +63,13 @@ class ClassRatioTerm(nn.Module):
         # One voxel more on both sides keeps an absent class finite.
         log_ratio = (sizes + 1).log() - (prior.clamp(min=0) + 1).log()
         return self.weight * (((sizes + 1) * log_ratio - sizes + prior) / voxels).sum(1).mean()
+
+
+def is_stateless(term: nn.Module) -> bool:
+    """Whether a term is known to be the same function at every step."""
+    if type(term) is BoundsTerm:
+        return type(term.loss) is SizeConstraintLoss and term.loss.penalty is quadratic_penalty
+    return type(term) in (EntropyTerm, ClassRatioTerm)
 
 
 def _bounds_of(target: Mapping[str, torch.Tensor]) -> torch.Tensor:

@@ -85,8 +85,8 @@ def activate(x: torch.Tensor) -> torch.Tensor:
 
 def instance_norm(x: torch.Tensor, gain: torch.Tensor | None = None, shift: torch.Tensor | None = None) -> torch.Tensor:
     """Unlike torch's, keeps the channels-last layout, and takes ``gain`` and ``shift`` as ``(C,)`` or ``(B, C)``."""
-    if not torch.jit.is_scripting() and x.is_cpu and not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
-        # Batch norm of one image is the same sum. Its CPU kernel is vectorised over channels; group norm's is not.
+    if not torch.jit.is_scripting() and _takes_images_singly(x):
+        # Batch norm of one image is the same sum. Its kernels are vectorised over channels; group norm's are not.
         if gain is None or shift is None:
             images = [F.batch_norm(image, None, None, training=True) for image in x.split(1)]
         else:
@@ -97,6 +97,10 @@ def instance_norm(x: torch.Tensor, gain: torch.Tensor | None = None, shift: torc
         return F.group_norm(x, x.shape[1], gain, shift)
     shape = [-1, x.shape[1]] + [1] * (x.dim() - 2)
     return torch.addcmul(shift.reshape(shape), F.group_norm(x, x.shape[1]), gain.reshape(shape))
+
+
+def _takes_images_singly(x: torch.Tensor) -> bool:
+    return not (torch.jit.is_tracing() or torch.compiler.is_compiling()) and (x.is_cpu or len(x) == 1)
 
 
 def convolution(spatial_dims: int, in_channels: int, out_channels: int, kernel: int, bias: bool = True) -> nn.Conv2d:

@@ -36,7 +36,7 @@ class RandAppearance(RandomizableTransform):
         """From an image scaled to 0..1, to one of any range."""
 
     def _drawn(self, values: np.ndarray, like: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(values, dtype=like.dtype).to(like.device)
+        return torch.as_tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
 
 
 def _range(image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

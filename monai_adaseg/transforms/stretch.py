@@ -51,7 +51,7 @@ class RandStretchd(RandomizableTransform, MapTransform):
         for key in keys:
             image = convert_to_tensor(result[key], torch.float32, track_meta=False)
             for axis, positions in enumerate(origins, 1):
-                image = _sample_along(image, axis, positions.to(image.device))
+                image = _sample_along(image, axis, positions.to(image.device, non_blocking=True))
             result[key] = convert_to_dst_type(image, result[key], dtype=torch.float32)[0]
         return result
 

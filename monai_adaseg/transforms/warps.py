@@ -57,7 +57,8 @@ class RandWarpd(RandomizableTransform, MapTransform):
         stacked, shape = torch.cat(tensors)[None], tensors[0].shape[1:]
         points = torch.as_tensor(self._draw_points(np.array(shape))[::-1].copy(), dtype=torch.float32)
         mode = "bilinear" if len(shape) == 2 else "trilinear"
-        grid = F.interpolate(points.to(stacked.device)[None], shape, mode=mode, align_corners=True).movedim(1, -1)
+        points = points.to(stacked.device, non_blocking=True)
+        grid = F.interpolate(points[None], shape, mode=mode, align_corners=True).movedim(1, -1)
         warped = F.grid_sample(stacked, grid, padding_mode="border", align_corners=True)[0]
         for key, part in zip(self.keys, warped.split([len(tensor) for tensor in tensors]), strict=True):
             result[key] = convert_to_dst_type(part, result[key], dtype=torch.float32)[0]

@@ -53,6 +53,7 @@ architecture:
 # Hardware
 device: {_target_: monai_adaseg.hardware.choose_device}
 precision: auto
+cuda_graphs: true  # set it to false if a handler of yours changes the method within a stage
 num_workers: 0
 checkpoint_seconds: 60
 
@@ -269,6 +270,7 @@ train:
       num_workers: "@num_workers"
     max_epochs: null  # stops early, after that many hundred steps
     precision: "@precision"
+    cuda_graphs: "@cuda_graphs"
     max_grad_norm: 5.0
     train_handlers: $[*@train#handlers, @review]
 
