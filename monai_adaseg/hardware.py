@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 
 import torch
@@ -10,9 +9,6 @@ import torch.distributed as dist
 from torch import nn
 
 from monai_adaseg.errors import InputError
-from monai_adaseg.networks import AdaINGenerator
-
-logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -45,17 +41,3 @@ def place(module: nn.Module, device: torch.device) -> nn.Module:
             if arranged.stride() != parameter.stride():  # a CUDA graph may hold the address of one that is in place
                 parameter.data = arranged
     return module
-
-
-def compile_if_possible(network: nn.Module, device: torch.device) -> None:
-    """
-    Compiles a network in place, unless this machine cannot. One that has other entries than ``forward``, as the AdaIN
-    generator does, is compiled block by block.
-    """
-    try:
-        torch.compile(lambda values: values.sin() + 1)(torch.zeros(2, device=device))
-    except Exception as error:  # torch has no one error for a missing compiler
-        logger.info("Training without torch.compile, which does not work here: %s", str(error).partition("\n")[0])
-        return
-    for module in [*network.encoder, *network.decoder] if isinstance(network, AdaINGenerator) else [network]:
-        module.compile()

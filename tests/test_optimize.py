@@ -7,7 +7,7 @@ from monai.networks.nets import UNet
 from torch import nn
 
 import monai_adaseg as ada
-from monai_adaseg.hardware import compile_if_possible, place
+from monai_adaseg.hardware import place
 from monai_adaseg.inference import optimize_for_inference
 from monai_adaseg.inference.optimize import InferenceNetwork
 from monai_adaseg.networks import AdaINGenerator, ENet
@@ -69,15 +69,6 @@ def test_reduced_precision_keeps_a_trained_models_masks(model, request):
     reduced, exact = (ada.Segmenter(request.getfixturevalue(model), precision=p) for p in ("bfloat16", "float32"))
     agreement = torch.stack([(reduced(path) == exact(path)).float().mean() for path in folder.iterdir()])
     assert agreement.mean() > 0.998
-
-
-def test_a_machine_that_cannot_compile_trains_without(monkeypatch):
-    def no_compiler(*_, **__):
-        raise RuntimeError("No working C++ compiler found")
-
-    monkeypatch.setattr(torch, "compile", no_compiler)
-    compile_if_possible(network := NETWORKS["unet"](), CPU)
-    assert network(torch.zeros(1, 1, 8, 8)).shape == (1, 2, 8, 8)
 
 
 def test_placing_a_network_again_leaves_its_weights_where_they_are():

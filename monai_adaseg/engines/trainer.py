@@ -17,15 +17,13 @@ from monai_adaseg.engines.history import TrainingHistory
 from monai_adaseg.engines.replay import ReplayedSteps
 from monai_adaseg.engines.step import train_step
 from monai_adaseg.errors import InputError, TrainingError, unknown_name
-from monai_adaseg.hardware import choose_device, compile_if_possible, place
+from monai_adaseg.hardware import choose_device, place
 from monai_adaseg.methods.base import AdaptationMethod, Batch
 from monai_adaseg.precision import autocast_dtype
 from monai_adaseg.ranks import from_first_rank, rank_and_world_size
 from monai_adaseg.seeding import derive_seed
 
 logger = logging.getLogger(__name__)
-
-STEPS_WORTH_COMPILING = 10_000
 
 
 def build_optimizers(
@@ -54,7 +52,6 @@ class AdaptationTrainer(Trainer):
         precision: ``"auto"``, ``"float32"`` or ``"bfloat16"``.
         max_grad_norm: clips each update's gradient.
         train_handlers: attached in order. The state of those with a ``state_dict`` is part of the trainer's.
-        compile: pass the network through ``torch.compile``. By default, only for a long run on a GPU.
         cuda_graphs: take steps through :class:`ReplayedSteps`. No handler may then change the method within a stage.
     """
 
@@ -69,7 +66,6 @@ class AdaptationTrainer(Trainer):
         precision: str = "auto",
         max_grad_norm: float | None = None,
         train_handlers: Sequence | None = None,
-        compile: bool | None = None,
         cuda_graphs: bool = False,
     ) -> None:
         if max_epochs is not None and (not isinstance(max_epochs, int) or max_epochs < 1):
@@ -84,8 +80,6 @@ class AdaptationTrainer(Trainer):
         self.max_grad_norm = max_grad_norm
         self.replayed = ReplayedSteps(method, optimizers, self.dtype, max_grad_norm) if cuda_graphs else None
         self.total_steps = sum(stage.steps for stage in method.stages)
-        if compile or (compile is None and device.type == "cuda" and self.total_steps >= STEPS_WORTH_COMPILING):
-            compile_if_possible(method.network, device)
         self.history = TrainingHistory()
         self._stateful = [handler for handler in train_handlers or () if hasattr(handler, "state_dict")]
         self._base_rates = {name: [group["lr"] for group in each.param_groups] for name, each in optimizers.items()}
