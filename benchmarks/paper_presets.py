@@ -9,9 +9,9 @@ from typing import Any
 from runs import Runs, markdown_table, mean_and_spread, options, scored
 
 # On the spine an epoch is the slices of the source's training scans, and the paper trains each stage for 100.
-SPINE_STEPS = {"source_steps": 28_000, "adapt_steps": 21_000, "val_interval": 7000}
+SPINE_STEPS = {"source_steps": 21_000, "adapt_steps": 14_000, "val_interval": 7000}
 # The paper's 20,000 and 5,000.
-FILM_STEPS = {"joint_steps": 4000, "distil_steps": 1000}
+FILM_STEPS = {"joint_steps": 2400, "distil_steps": 600}
 
 Scored = list[tuple[str, str, Path, str]]
 
