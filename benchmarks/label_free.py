@@ -55,7 +55,7 @@ def stock_settings(runs: Runs) -> dict[str, Any]:
     probe = runs.train(
         "stock_probe", method="source_only", monitor=None, settings=settings | {"source_steps": PROBE_STEPS}
     )
-    minutes = statistics.median(train(runs, "default", seed).minutes for seed in SEEDS)
+    minutes = train(runs, "default", SEEDS[0]).minutes
     return settings | {"source_steps": round(PROBE_STEPS * minutes / probe.minutes)}
 
 

@@ -28,7 +28,11 @@ MODELS: dict[str, dict[str, Any]] = {
         "settings": {
             "class_names": ["vertebral body"],
             "validation_fraction": 0,
-            "source_steps": 4500,
+            "source_steps": 5000,
+            "supervised_loss#squared_pred": True,  # best where the scores equal the soft masks
+            "source_augmentations#0#rotate": "$@plan.rotations(0.15)",
+            "source_augmentations#0#scale": "$@plan.per_axis(0.1)",
+            "source_augmentations#0#bend": "$@plan.per_axis(0.025)",
             "spacing": [2, 2, 2],
             "window_voxels": 360000,
             # Both contrasts have masks here, so less of the training goes to invented ones.
