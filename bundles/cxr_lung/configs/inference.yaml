@@ -13,15 +13,29 @@ plan:
   num_classes: 2
   window: [128, 128]
   multiple: [16, 16]
-  strides: [[2, 2], [2, 2], [2, 2], [2, 2]]
+  strides:
+  - [2, 2]
+  - [2, 2]
+  - [2, 2]
+  - [2, 2]
+  spacing: null
+  slice_axis: null
+  array_affine: null
 network_def:
   _target_: monai.networks.nets.UNet
   spatial_dims: 2
   in_channels: 1
   out_channels: 2
   channels: [16, 32, 64, 96, 128]
-  strides: [[2, 2], [2, 2], [2, 2], [2, 2]]
+  strides:
+  - [2, 2]
+  - [2, 2]
+  - [2, 2]
+  - [2, 2]
   num_res_units: 2
+  norm:
+  - instance
+  - {affine: true}
 
 model: {_target_: monai_adaseg.models.SavedModel, model: "@bundle_root"}
 network: $@model.load_into(@network_def)
