@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from monai.bundle import ConfigParser
+from runs import markdown_table, mean_and_spread, options, scored, scores_folder, trained
 from scipy import stats
 
 from monai_adaseg.models import find_bundle
-from runs import markdown_table, mean_and_spread, options, scored, scores_folder, trained
 
 TESTS = ("normal/test", "abnormal/test", "abnormal/external")
 

@@ -7,8 +7,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from monai_adaseg.io import read_table
 from runs import Run, Runs, markdown_table, mean_and_spread, options, scores_folder
+
+from monai_adaseg.io import read_table
 
 SEEDS = (0, 1, 2)
 # The bundle, the source, the targets and the test folders. No recipe was developed on the last shift.

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-
 from runs import markdown_table
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from runs import markdown_table, mean_and_spread, options, scored, trained
 
 from monai_adaseg.models import ANATOMY, BUNDLES, INFERENCE, RECORD, WEIGHTS
-from runs import markdown_table, mean_and_spread, options, scored, trained
 
 MODELS: dict[str, dict[str, Any]] = {
     "cxr_lung": {

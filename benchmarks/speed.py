@@ -22,6 +22,7 @@ import torch
 from monai.losses import DiceLoss
 from PIL import Image
 from plain import layer_by_layer, stock_predict, stock_windows
+from runs import markdown_table
 
 import monai_adaseg as ada
 from monai_adaseg.engines import ReplayedSteps, build_optimizers, train_step
@@ -40,7 +41,6 @@ from monai_adaseg.networks import (
     MultiHeadStyleEncoder,
 )
 from monai_adaseg.precision import autocast_dtype
-from runs import markdown_table
 
 ADASEG = [sys.executable, "-m", "monai_adaseg"]
 # By then nearly every kind of step has its CUDA graph.

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from runs import Runs, markdown_table, mean_and_spread, options
+
 from monai_adaseg.io import read_table
 from monai_adaseg.reporting import draw_dice_curves
-from runs import Runs, markdown_table, mean_and_spread, options
 
 # The paper's schedule is about 700,000 steps a stage on these scans.
 PAPER_STEPS = {"source_steps": 3000, "adapt_steps": 2000, "val_interval": 1000}
