@@ -11,7 +11,7 @@ import torch.distributed as dist
 from tiny import film_settings
 
 import monai_adaseg as ada
-from monai_adaseg.engines import trainer
+from monai_adaseg.engines import replay
 from monai_adaseg.inference import InferencePipeline
 
 METHODS = ["constrained", "adversarial", "self_training", "adain_kd", "entropy"]
@@ -19,14 +19,14 @@ METHODS = ["constrained", "adversarial", "self_training", "adain_kd", "entropy"]
 
 def work(films, output, rank):
     dist.init_process_group("gloo", f"file://{output}/meeting", rank=rank, world_size=2)
-    real_step, real_infer, seen, inferred = trainer.train_step, InferencePipeline.infer, {}, []
+    real_step, real_infer, seen, inferred = replay.train_step, InferencePipeline.infer, {}, []
 
     def step(method, optimizers, batch, *rest):
         terms = real_step(method, optimizers, batch, *rest)
         seen[name] = {"image": batch["source"]["image"], "weights": [p.detach() for p in method.parameters()]}
         return terms
 
-    trainer.train_step = step
+    replay.train_step = step
     for name in METHODS:
         settings = film_settings(name)
         ada.train("cxr_lung", output / name, films / "source", films / "target", method=name, settings=settings)

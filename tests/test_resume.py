@@ -14,7 +14,7 @@ import torch
 from tiny import FILM_SETTINGS, SPINE_SETTINGS, as_options, film_settings, same_weights
 
 import monai_adaseg as ada
-from monai_adaseg.engines import trainer
+from monai_adaseg.engines import replay
 from monai_adaseg.errors import InputError, TrainingError
 
 EVERY_STEP = FILM_SETTINGS | {"checkpoint_seconds": 0}
@@ -25,7 +25,7 @@ class Crash(BaseException):
 
 
 def before_step(monkeypatch, number, action):
-    real, calls = trainer.train_step, []
+    real, calls = replay.train_step, []
 
     def step(*arguments):
         calls.append(None)
@@ -33,7 +33,7 @@ def before_step(monkeypatch, number, action):
             action(*arguments)
         return real(*arguments)
 
-    monkeypatch.setattr(trainer, "train_step", step)
+    monkeypatch.setattr(replay, "train_step", step)
 
 
 def crash(*_):
