@@ -11,20 +11,36 @@ precision: auto
 class_names: [background, vertebral body]
 plan:
   num_classes: 2
-  window: [20, 80, 112]
-  multiple: [4, 16, 16]
-  strides: [[1, 2, 2], [2, 2, 2], [2, 2, 2], [1, 2, 2]]
-  spacing: [4.0, 2.0, 2.0]
+  window: [40, 80, 112]
+  multiple: [8, 16, 16]
+  strides:
+  - [2, 2, 2]
+  - [2, 2, 2]
+  - [2, 2, 2]
+  - [1, 2, 2]
+  spacing: [2.0, 2.0, 2.0]
   slice_axis: null
-  array_affine: null
+  array_affine:
+  - [-2.0, 0.0, 0.0, 0.0]
+  - [0.0, -1.0, 0.0, 0.0]
+  - [0.0, 0.0, 1.0, 0.0]
+  - [0.0, 0.0, 0.0, 1.0]
 network_def:
   _target_: monai.networks.nets.UNet
   spatial_dims: 3
   in_channels: 1
   out_channels: 2
   channels: [16, 32, 64, 96, 128]
-  strides: [[1, 2, 2], [2, 2, 2], [2, 2, 2], [1, 2, 2]]
+  strides:
+  - [2, 2, 2]
+  - [2, 2, 2]
+  - [2, 2, 2]
+  - [1, 2, 2]
   num_res_units: 2
+  norm:
+  - instance
+  - {affine: true}
+  act: leakyrelu
 
 model: {_target_: monai_adaseg.models.SavedModel, model: "@bundle_root"}
 network: $@model.load_into(@network_def)
