@@ -72,7 +72,7 @@ def test_a_network_with_dropout_and_batch_norm_resumes_exactly(spines, tmp_path,
     options = {"preset": "paper", "method": "constrained", "prior": "regressor", "resume": True, "settings": settings}
     ada.train("spine_mri", tmp_path / "whole", spines / "source", spines / "target", **options)
     with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
-        before_step(patch, settings["regressor_steps"] + 6, crash)
+        before_step(patch, 6, crash)
         ada.train("spine_mri", tmp_path / "broken", spines / "source", spines / "target", **options)
     ada.train("spine_mri", tmp_path / "broken", spines / "source", spines / "target", **options)
     assert same_weights(tmp_path / "whole", tmp_path / "broken")

@@ -152,6 +152,17 @@ def test_an_adaptation_that_empties_the_masks_is_undone(film_model, films, tmp_p
     assert same_weights(tmp_path, film_model)
 
 
+@pytest.mark.parametrize("method", ["entropy", "self_training"])
+def test_a_source_free_default_keeps_the_masks_of_a_model_that_was_right(method, film_model, films, tmp_path):
+    settings = {"batch_size": 2} | ({} if method == "entropy" else {"adapt_steps": 100})
+    ada.train(
+        "cxr_lung", tmp_path / "run", target=films / "source", from_model=film_model, method=method, settings=settings
+    )
+    for name, model in {"before": film_model, "after": tmp_path / "run"}.items():
+        ada.predict(model, films / "source/images", tmp_path / name)
+    assert ada.evaluate(tmp_path / "after", tmp_path / "before/masks", tmp_path / "scores")["dice"]["mean"] > 0.85
+
+
 @pytest.mark.parametrize("network", [{"name": "SegResNet", "init_filters": 8}, "ENet"])
 def test_any_network_can_be_named(network, spines, tmp_path):
     options = {

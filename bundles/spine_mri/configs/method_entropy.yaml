@@ -3,6 +3,9 @@ method_name: entropy
 entropy_weight: 1.0
 class_ratio_weight: 10.0
 norm_only: false
+# Any sure mask of the right size is a minimum of these terms, so the network must not move far.
+adapt_steps: 200
+adapt_schedule: {_target_: monai_adaseg.methods.schedules.warm_cosine, _mode_: callable, peak: 0.01}
 method:
   _target_: monai_adaseg.methods.ConstrainedAdaptation
   network: "@network_def"
