@@ -1,7 +1,5 @@
 """How far the default, fast path is from eager float32, with trained weights and on real images."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Lungs on chest X-rays, from healthy children to adults with pneumonia: the table of docs/adain.md."""
 
-from __future__ import annotations
-
 import csv
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ Usage: python benchmarks/formats.py DATA, where DATA holds formats/manifest.json
 Exit status 1 if any file is wrong.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

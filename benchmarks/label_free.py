@@ -1,7 +1,5 @@
 """Every label-free method on each shift, beside the baselines, and how well the flag finds bad masks."""
 
-from __future__ import annotations
-
 import argparse
 import statistics
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The ``paper`` presets for a share of their schedules. They are meant for a GPU."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any
@@ -9,11 +7,11 @@ from typing import Any
 from runs import Runs, markdown_table, mean_and_spread, options, scored
 
 # On the spine an epoch is the slices of the source's training scans, and the paper trains each stage for 100.
-SPINE_STEPS = {"source_steps": 21_000, "adapt_steps": 14_000, "val_interval": 7000}
+SPINE_STEPS = {"source_steps": 14_000, "adapt_steps": 7000, "val_interval": 7000}
 # The paper's 20,000 and 5,000.
-FILM_STEPS = {"joint_steps": 2400, "distil_steps": 600}
+FILM_STEPS = {"joint_steps": 1600, "distil_steps": 400}
 
-Scored = list[tuple[str, str, Path, str]]
+type Scored = list[tuple[str, str, Path, str]]
 
 
 def spine(runs: Runs) -> Scored:

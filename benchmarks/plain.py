@@ -1,7 +1,5 @@
 """The baselines: what a competent user writes from the papers and MONAI's tutorials, in eager float32."""
 
-from __future__ import annotations
-
 import copy
 import math
 from pathlib import Path

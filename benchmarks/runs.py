@@ -1,7 +1,5 @@
 """Training and scoring through the real commands, resumably. Every table is made of these."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import logging

@@ -1,7 +1,5 @@
 """How the time and peak memory of the commands grow with the number of files and of voxels (Linux)."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import os

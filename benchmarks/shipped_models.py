@@ -1,7 +1,5 @@
 """Trains and scores the models that come with the package. They use every training mask, the target's too."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from pathlib import Path

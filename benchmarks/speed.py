@@ -1,7 +1,5 @@
 """Our speed beside the plain baselines of plain.py, in alternating rounds, with each side's peak memory (Linux)."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import re

@@ -1,7 +1,5 @@
 """Table 1 and Fig. 2 of Bateson et al. 2019, from water to T2 MRI of the lumbar spine."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from runs import Runs, markdown_table, mean_and_spread, options

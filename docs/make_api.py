@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+from annotationlib import Format
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def signature(function: Any) -> str:
         each.replace(
             annotation=each.empty, default=_ByName(each.default) if " at 0x" in repr(each.default) else each.default
         )
-        for each in inspect.signature(function).parameters.values()
+        for each in inspect.signature(function, annotation_format=Format.STRING).parameters.values()
         if each.name != "self"
     ]
     return str(inspect.Signature(parameters))

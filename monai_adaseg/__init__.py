@@ -1,7 +1,5 @@
 """Medical image segmentation under domain shift, on MONAI."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 

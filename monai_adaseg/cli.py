@@ -1,7 +1,5 @@
 """The ``adaseg`` command. It imports torch only once there is work to do."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 import os

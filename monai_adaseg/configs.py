@@ -1,7 +1,5 @@
 """Opening a bundle's configs with a user's settings, and explaining what goes wrong in them."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

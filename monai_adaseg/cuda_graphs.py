@@ -1,7 +1,5 @@
 """CUDA graphs. At small batches a GPU mostly waits for Python, and a graph launches all its kernels at once."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 import random
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-Tensors = Mapping[Any, torch.Tensor]
+type Tensors = Mapping[Any, torch.Tensor]
 
 
 def rehearse(function: Callable[[Tensors], Tensors], inputs: Tensors) -> tuple[Tensors, bool]:

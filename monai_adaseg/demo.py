@@ -1,7 +1,5 @@
 """Training and adaptation on generated images, through the same functions that real data takes."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from collections.abc import Callable, Mapping

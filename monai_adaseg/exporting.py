@@ -1,7 +1,5 @@
 """A trained network as an ONNX or TorchScript file, with what a deployer must do around it."""
 
-from __future__ import annotations
-
 import io
 import json
 import logging
@@ -33,7 +31,7 @@ ONNX_KEY = "monai_adaseg"
 # The largest mean difference from the eager logits, as a share of their mean size. Rounding gives about 1e-6.
 TOLERANCE = 1e-3
 
-Forward = Callable[[torch.Tensor], torch.Tensor]
+type Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
 def export_model(model: PathLike, format: str, output: PathLike, overwrite: bool = False) -> Path:

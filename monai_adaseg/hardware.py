@@ -1,7 +1,5 @@
 """Which device and memory layout to use."""
 
-from __future__ import annotations
-
 import os
 
 import torch
@@ -19,7 +17,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         return torch.device("cpu")
     try:
         return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, TypeError, ImportError):
+    except RuntimeError, AssertionError, TypeError, ImportError:
         raise InputError(f"The device {str(name)!r} is not available here. Use cpu, or leave it out.") from None
 
 

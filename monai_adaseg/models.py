@@ -1,7 +1,5 @@
 """Trained models on disk: run folders, and the bundles that come with the package."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
@@ -57,7 +55,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / RECORD).read_bytes())
         version = int(record["format_version"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise InputError(f"{folder / RECORD} is missing or damaged. Copy the whole run folder again.") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has run format {version}, and this version reads up to {FORMAT_VERSION}. Upgrade.")
@@ -68,7 +66,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
     """Weights or a checkpoint. Nothing in the file is run."""
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError):
+    except OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError:
         raise InputError(f"{path} is damaged, or holds more than tensors and plain values. Copy it again.") from None
 
 
@@ -128,7 +126,7 @@ class SavedModel:
         """What the model remembers of its source masks, with another margin on the sizes if one is given."""
         try:
             return Anatomy.from_state(json.loads((self.root / ANATOMY).read_bytes()), margin)
-        except (OSError, json.JSONDecodeError, KeyError, TypeError):
+        except OSError, json.JSONDecodeError, KeyError, TypeError:
             raise InputError(f"{self.root / ANATOMY} is missing or damaged. Copy the whole run folder again.") from None
 
     def network(self) -> nn.Module:

@@ -1,7 +1,5 @@
 """Reduced precision, where the hardware has it and the kernels can be trusted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any

@@ -1,19 +1,13 @@
 """The processes of a distributed job. Outside one, there is a single process of rank 0."""
 
-from __future__ import annotations
-
-from typing import TypeVar
-
 import torch.distributed as dist
-
-Value = TypeVar("Value")
 
 
 def rank_and_world_size() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
 
 
-def from_first_rank(value: Value) -> Value:
+def from_first_rank[Value](value: Value) -> Value:
     """The first process's ``value``. The others wait for it."""
     shared = [value]
     if rank_and_world_size()[1] > 1:

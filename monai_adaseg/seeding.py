@@ -1,7 +1,5 @@
 """All randomness in training is a function of the seed and of where it is used."""
 
-from __future__ import annotations
-
 import zlib
 
 

@@ -1,7 +1,5 @@
 """A model that is loaded once and called on single images."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The commands, as functions. They only drive the bundles' configs."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

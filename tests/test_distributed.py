@@ -51,7 +51,7 @@ def test_ranks_see_other_images_keep_equal_weights_and_share_the_files(films, tm
     first, second = (torch.load(tmp_path / f"seen{rank}.pt") for rank in "01")
     for name in METHODS:
         assert not torch.equal(first[name]["image"], second[name]["image"])
-        assert all(map(torch.equal, first[name]["weights"], second[name]["weights"])), name
+        assert all(map(torch.equal, first[name]["weights"], second[name]["weights"], strict=True)), name
     shares = [json.loads((tmp_path / f"inferred{rank}.json").read_text()) for rank in "01"]
     names = sorted(path.stem for path in (films / "source/images").iterdir())
     assert all(shares)

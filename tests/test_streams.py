@@ -1,8 +1,10 @@
+import sys
 from collections import Counter
 
+import pytest
 import torch
 from monai.data import MetaTensor
-from monai.transforms import RandGaussianNoised
+from monai.transforms import Lambdad, RandGaussianNoised
 
 from monai_adaseg.data import SeededBatches, Stream
 from monai_adaseg.methods import Stage
@@ -45,3 +47,10 @@ def test_paired_scans_are_served_slice_for_slice():
         return {b - a for a, b in zip(firsts(batches, "source"), firsts(batches, "target"), strict=True)}
 
     assert pairs(True) == {0.5} != pairs(False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_inherit_what_the_script_has_made():
+    offset = 100.0  # a closure cannot be sent to a new interpreter
+    stream = Stream(scans([1]), [Lambdad("image", lambda image: image + offset)])
+    assert firsts(SeededBatches(stream, num_workers=1).of_stage(STAGE), "source") == [110.0] * 12

@@ -1,7 +1,5 @@
 """Cases that are listed in a file: a Decathlon datalist or a CSV."""
 
-from __future__ import annotations
-
 import json
 import os
 import unicodedata

@@ -5,8 +5,6 @@ series), ``patient`` (a digest, for splitting only; "" if unknown) and, only whe
 (a path, or one path per lung).
 """
 
-from __future__ import annotations
-
 import logging
 import os
 from collections import Counter
@@ -34,8 +32,8 @@ __all__ = ["Case", "find_cases", "find_images", "pair_masks", "split_cases"]
 
 logger = logging.getLogger(__name__)
 
-Case = dict[str, Any]
-Labels = Literal["required", "optional", "ignored"]
+type Case = dict[str, Any]
+type Labels = Literal["required", "optional", "ignored"]
 
 _NO_IMAGES = f"holds no images. Looked for DICOM and for {' '.join(SUFFIXES)}"
 
@@ -85,8 +83,8 @@ def find_cases(locations: Source, labels: Labels, contrast: str | None = None) -
     Raises:
         InputError: with every problem that was found, one per line.
     """
-    if labels not in get_args(Labels):
-        raise unknown_name("labels mode", labels, get_args(Labels))
+    if labels not in get_args(Labels.__value__):
+        raise unknown_name("labels mode", labels, get_args(Labels.__value__))
     contrast = None if contrast in (None, "") else str(contrast)
     problems: list[str] = []
     pairs: list[tuple[Entry, Files | None]] = []

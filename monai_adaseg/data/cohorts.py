@@ -1,7 +1,5 @@
 """The cases of one training run, all checked before it starts."""
 
-from __future__ import annotations
-
 import os
 
 from monai_adaseg.data.cases import Case, Labels, find_cases

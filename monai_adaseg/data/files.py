@@ -1,7 +1,5 @@
 """Listing the images under a folder, and naming them."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata
@@ -13,7 +11,7 @@ from pathlib import Path
 from monai_adaseg.errors import InputError
 from monai_adaseg.io.formats import SUFFIXES, format_of, split_suffix
 
-Files = str | tuple[str, ...]
+type Files = str | tuple[str, ...]
 
 _SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
 _DATA_HALVES = {".img": ".hdr", ".img.gz": ".hdr.gz"}

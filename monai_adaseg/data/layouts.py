@@ -1,7 +1,5 @@
 """What the names in a data set folder mean: which files are masks, and whose."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The spacing, window and strides of a model, derived from its training data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Pairing predicted masks with reference masks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Holding out validation cases."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,8 +1,7 @@
 """Source and target batches that depend only on (seed, stage, step, rank), so that a run resumes exactly."""
 
-from __future__ import annotations
-
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -175,4 +174,7 @@ class SeededBatches(Dataset):
             (stage.name, domains, step, None if self.num_workers else device) for step in range(start, stage.steps)
         )
         pinned = bool(self.num_workers) and device is not None and device.type == "cuda"
-        return iter(DataLoader(self, None, sampler=places, num_workers=self.num_workers, pin_memory=pinned))
+        # Python's default, a fork server, would run the user's script again and copy every cached case to each worker.
+        context = "fork" if self.num_workers and sys.platform == "linux" else None
+        workers: dict[str, Any] = {"num_workers": self.num_workers, "multiprocessing_context": context}
+        return iter(DataLoader(self, None, sampler=places, pin_memory=pinned, **workers))

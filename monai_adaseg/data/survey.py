@@ -1,7 +1,5 @@
 """One pass over a data set before training: every problem at once, and the numbers that a plan is made from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ from monai_adaseg.io.formats import describe
 from monai_adaseg.priors import VoxelGrid
 from monai_adaseg.priors.regions import Regions
 
-Case = Mapping[Any, Any]
+type Case = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)

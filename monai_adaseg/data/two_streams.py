@@ -1,7 +1,5 @@
 """Joins any two data loaders, for training loops and engines that take one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The network that a run trains, and the grid that it trains on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

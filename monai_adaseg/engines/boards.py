@@ -1,7 +1,5 @@
 """A run's curves and pictures for TensorBoard."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writing a trained model as a MONAI bundle."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path

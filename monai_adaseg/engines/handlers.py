@@ -1,7 +1,5 @@
 """What the trainer does between steps."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +20,7 @@ from monai_adaseg.ranks import rank_and_world_size
 
 logger = logging.getLogger(__name__)
 
-LabelledCases = Sequence[Mapping[str, Any]]
+type LabelledCases = Sequence[Mapping[str, Any]]
 
 
 class DiceMonitor:

@@ -1,7 +1,5 @@
 """The loss terms and scores of a run, step by step."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What a model was made from."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging

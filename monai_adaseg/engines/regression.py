@@ -1,7 +1,5 @@
 """Training a size regressor on the source, and reading the target's sizes off it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Training steps replayed as CUDA graphs."""
 
-from __future__ import annotations
-
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Mapping

@@ -1,7 +1,5 @@
 """Whether adaptation seems to have helped, judged without any target label."""
 
-from __future__ import annotations
-
 import copy
 import logging
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A training run in its folder: never overwritten, resumed exactly, and left as a bundle."""
 
-from __future__ import annotations
-
 import logging
 import signal
 import threading

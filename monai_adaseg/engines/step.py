@@ -1,7 +1,5 @@
 """The one training step, shared by plain PyTorch loops and the trainer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """The one trainer, for every method."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence

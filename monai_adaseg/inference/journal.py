@@ -1,7 +1,5 @@
 """Which model wrote which results into an output folder, so that an interrupted job can go on."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """A network, made ready to predict."""
 
-from __future__ import annotations
-
 import copy
 import logging
 import math

@@ -1,7 +1,5 @@
 """From a preprocessed image to its mask: the steps that prediction, ``Segmenter`` and validation share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Files in, masks out: the one predictor behind the command line and the bundles."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Saving each case's result, and the report on them all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any

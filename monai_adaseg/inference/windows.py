@@ -1,7 +1,5 @@
 """Chooses the windows; MONAI's inferers slide them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """DICOM radiographs, series and enhanced multi-frame volumes, through pydicom."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

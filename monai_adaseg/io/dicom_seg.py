@@ -1,7 +1,5 @@
 """DICOM Segmentation objects, through highdicom."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sorting DICOM files into radiographs and series."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path

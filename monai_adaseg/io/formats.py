@@ -1,14 +1,12 @@
 """Telling image files apart by name."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Sequence[PathLike]
+type PathLike = str | os.PathLike[str]
+type Source = PathLike | Sequence[PathLike]
 
 SUFFIXES = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"), "picture"),

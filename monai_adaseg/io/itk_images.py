@@ -1,7 +1,5 @@
 """NRRD and MetaImage files through SimpleITK, and the geometry of ITK's images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The loading transform of the bundles."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

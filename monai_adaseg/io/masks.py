@@ -1,7 +1,5 @@
 """Reading masks: what their values mean, and where they lie on their image."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """NIfTI and Analyze, through nibabel."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from pathlib import Path

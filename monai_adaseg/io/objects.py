@@ -1,7 +1,5 @@
 """Images that are already in memory: arrays, tensors, and ITK's and SimpleITK's images."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """PNG, JPEG, TIFF, BMP and GIF, through Pillow."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every decoder returns, and the limits that every decoder keeps."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +19,7 @@ MAX_VOXELS = 1_000_000_000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
-FirstAxis = Literal["auto", "row", "column"]
+type FirstAxis = Literal["auto", "row", "column"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """One way in for every file format."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

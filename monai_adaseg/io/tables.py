@@ -1,7 +1,5 @@
 """CSV tables as spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

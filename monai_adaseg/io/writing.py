@@ -1,7 +1,5 @@
 """Saving masks and synthetic images on the grid of the file they belong to."""
 
-from __future__ import annotations
-
 import colorsys
 from pathlib import Path
 

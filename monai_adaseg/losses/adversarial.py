@@ -1,7 +1,5 @@
 """The logistic adversarial loss and its gradient penalty."""
 
-from __future__ import annotations
-
 import torch
 import torch.nn.functional as F
 from monai.utils import LossReduction

@@ -1,7 +1,5 @@
 """The four absolute differences of Oh and Ye (2021). They differ in sign and in which side learns."""
 
-from __future__ import annotations
-
 import torch
 import torch.nn.functional as F
 from monai.utils import LossReduction

@@ -1,7 +1,5 @@
 """Inequality constraints on a network's output (Bateson et al. 2019, Eq. 1-3)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch
@@ -11,7 +9,7 @@ from torch.nn.modules.loss import _Loss
 from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.losses.penalties import Penalty, quadratic_penalty
 
-Descriptor = Callable[[torch.Tensor], torch.Tensor]
+type Descriptor = Callable[[torch.Tensor], torch.Tensor]
 
 
 def plain_tensor(tensor: torch.Tensor) -> torch.Tensor:

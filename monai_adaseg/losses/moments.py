@@ -1,7 +1,5 @@
 """Descriptors of where a class lies and how far it extends, as shares of each axis so that resolution drops out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

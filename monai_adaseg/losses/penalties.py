@@ -1,7 +1,5 @@
 """What it costs to break, or to come near to breaking, a constraint ``z <= 0``."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -10,7 +8,7 @@ from torch import nn
 
 from monai_adaseg.errors import InputError
 
-Penalty = Callable[[torch.Tensor], torch.Tensor]
+type Penalty = Callable[[torch.Tensor], torch.Tensor]
 
 
 def quadratic_penalty(violation: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,5 @@
 """Convolutions whose input gradient is cheap to differentiate, as a gradient penalty does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

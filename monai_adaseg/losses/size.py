@@ -1,7 +1,5 @@
 """The size constraint of Bateson et al. 2019."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A supervised loss and a constraint as one loss, for MONAI's stock ``SupervisedTrainer``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """AdaIN-based knowledge distillation (Oh and Ye 2021)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext
@@ -54,7 +52,7 @@ _SEGMENT = Update("segment", _GENERATORS)
 # As in StarGAN v2, a code read from a reference image teaches the generator alone.
 _TRANSLATION_GROUPS = {"latent": _GENERATORS, "reference": ("network",), "alternating": _GENERATORS}
 
-Terms = dict[str, torch.Tensor]
+type Terms = dict[str, torch.Tensor]
 
 
 class AdaINDistillation(AdaptationMethod):

@@ -1,7 +1,5 @@
 """What the student sees and is taught, beyond the paper: a hard view of an image, and a steadier teacher."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Output-space adversarial adaptation (Tsai et al. 2018), the constrained paper's baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 
 import torch

@@ -1,10 +1,7 @@
 """A moving average of a network's weights."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
 import torch
 from torch import nn
@@ -12,10 +9,8 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from monai_adaseg.errors import InputError
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-class WeightAverage(nn.Module, Generic[Network]):
+class WeightAverage[Network: nn.Module](nn.Module):
     """
     Keeps in ``module`` an exponential moving average of a network's parameters, and a copy of its buffers.
 

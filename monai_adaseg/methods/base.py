@@ -1,7 +1,5 @@
 """What every adaptation method provides to ``train_step``."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from monai_adaseg.errors import InputError
 from monai_adaseg.methods.schedules import constant
 
 #: ``{"source": {"image", "label"}, "target": {"image", "bounds"}}``. The target has bounds only with a prior.
-Batch = Mapping[str, Mapping[str, torch.Tensor]]
+type Batch = Mapping[str, Mapping[str, torch.Tensor]]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Constrained domain adaptation (Bateson et al. 2019)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 
 import torch

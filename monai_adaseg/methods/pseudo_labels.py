@@ -1,7 +1,5 @@
 """Turning a teacher's logits into masks that fit the priors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Learning-rate factors, as functions of the share of a stage that is done."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Self-training: a teacher labels a plain view of the target, and the student learns that on a hard view."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Supervised training on the source: the baseline, and the start of every adaptation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import torch
@@ -11,7 +9,7 @@ from torch import nn
 from monai_adaseg.methods.base import AdaptationMethod, Batch, Stage, Update, class_fractions
 from monai_adaseg.methods.schedules import constant
 
-SupervisedLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+type SupervisedLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 NETWORK_UPDATE = Update("network", ("network",))
 

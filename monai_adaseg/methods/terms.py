@@ -1,7 +1,5 @@
 """Terms that act on the target. A recipe is a list of them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import torch

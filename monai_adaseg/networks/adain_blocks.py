@@ -1,7 +1,5 @@
 """The normalisation and residual blocks that the AdaIN networks share."""
 
-from __future__ import annotations
-
 import torch
 import torch.nn.functional as F
 from monai.networks.layers import Conv

@@ -1,7 +1,5 @@
 """The multi-head networks that train the AdaIN generator and are dropped afterwards (Tables A.7 to A.9)."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import torch

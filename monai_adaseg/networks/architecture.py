@@ -1,7 +1,5 @@
 """A network described by plain data, so that a run folder can say how to build it again."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """ENet, the light encoder-decoder that the constrained adaptation paper trains."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The size regressor of Bateson et al. 2021."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

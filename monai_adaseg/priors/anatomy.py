@@ -1,7 +1,5 @@
 """All that a model remembers of its source masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Size bounds that know the voxel grid they were stated on, and can move to another."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Priors by the names that the bundles and the command line use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from os import PathLike
 

@@ -1,7 +1,5 @@
 """Counting the voxels of masks: the only place where a prior opens one."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Mapping

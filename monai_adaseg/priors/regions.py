@@ -1,7 +1,5 @@
 """How each class falls into connected regions in the source masks."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,7 +61,7 @@ class RegionPrior:
         counts = [len(regions.sizes) for regions in present]
         if Counter(counts).most_common(1)[0][1] < AGREEMENT * len(counts):
             return cls(solid=solid)
-        fewest, most = np.quantile(counts, [0.05, 0.95], method="nearest").tolist()
+        fewest, most = map(int, np.quantile(counts, [0.05, 0.95], method="nearest"))
         shares = [regions.sizes[:most][-1] / regions.sizes.sum() for regions in present]
         return cls([fewest, most], round(float(np.quantile(shares, 0.05)) / 2, 3), solid)
 

@@ -1,7 +1,5 @@
 """Bounds around the sizes that a regressor predicts (Bateson et al. 2021)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,18 +1,13 @@
 """The columns that size tables and tag tables share: which class, case and slice a row is about."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
-from typing import Generic, TypeVar
 
 from monai_adaseg.errors import InputError
 from monai_adaseg.io.formats import split_suffix
 from monai_adaseg.io.tables import Row
 from monai_adaseg.priors.base import TargetCase
-
-Value = TypeVar("Value")
 
 
 def case_key(name: str) -> str:
@@ -27,7 +22,7 @@ def whole_number(row: Row, column: str) -> int | None:
     return None if value is None else int(value)
 
 
-class CaseRows(Generic[Value]):
+class CaseRows[Value]:
     """A table's values by case (``""`` for every case), then by class and slice (None for the whole case)."""
 
     def __init__(self, rows: Iterable[tuple[Row, Value]], num_classes: int) -> None:

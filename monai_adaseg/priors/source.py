@@ -1,7 +1,5 @@
 """Sizes fitted on the source masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sizes that the user knows, from anatomy or from measurement."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ UNITS = {"mm2": (2, 1.0), "cm2": (2, 100.0), "mm3": (3, 1.0), "cm3": (3, 1000.0)
 REQUIRED, OPTIONAL = ("lower", "upper", "unit"), ("class", "case", "slice")
 
 #: A CSV file, its rows, or its one row.
-SizeTable = str | PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]
+type SizeTable = str | PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Whether each class is present in a target image or slice."""
 
-from __future__ import annotations
-
 from os import PathLike
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The paper's protocol: each target image's or slice's true size, give or take a margin."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from monai_adaseg.priors.base import SizePrior, TargetCase, check_margin

@@ -1,7 +1,5 @@
 """The geometry of a report's charts. The template draws them as SVG."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 MOST_POINTS = 1000
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 class Series(NamedTuple):

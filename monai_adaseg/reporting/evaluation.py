@@ -1,7 +1,5 @@
 """Scoring a folder of predicted masks against a folder of labels."""
 
-from __future__ import annotations
-
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path

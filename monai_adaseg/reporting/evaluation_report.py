@@ -1,7 +1,5 @@
 """The report beside a table of scores."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,7 +72,7 @@ def _strip(files: ScoredFiles, dice: float | None) -> Strip:
             found = read_image(source_of(files.image, label))
             read_mask(files.prediction, like=found)  # refuses a file that is no longer this mask's image
             image = found
-        except (InputError, OSError):
+        except InputError, OSError:
             caption += f" {NO_IMAGE}"
     alert = files.flagged_because and f"Flagged: {files.flagged_because}."
     return Strip.of_masks(caption, make_thumbnails(choose_views(image, masks)), mask=1, label=0, alert=alert)

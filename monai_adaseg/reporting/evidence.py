@@ -1,7 +1,5 @@
 """How a report presents what ``MaskEvidenced`` says of a mask."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

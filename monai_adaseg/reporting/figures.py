@@ -1,7 +1,5 @@
 """Pictures of results: masks before and after adaptation, and Dice over training. A path's suffix picks the format."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path

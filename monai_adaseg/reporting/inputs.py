@@ -1,7 +1,5 @@
 """Finding a prediction's image again, to draw it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import torch

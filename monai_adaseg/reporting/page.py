@@ -1,7 +1,5 @@
 """The one HTML page behind every report: what it holds, and where it may be written."""
 
-from __future__ import annotations
-
 import base64
 import functools
 import io
@@ -24,7 +22,7 @@ from monai_adaseg.reporting.thumbnails import LABEL_COLOUR, Thumbnail, class_col
 #: Cases with pictures, and rows in a table. They bound a report's size and the time to make it.
 MOST_SHOWN, MOST_ROWS = 16, 2000
 
-Command = Literal["train", "predict", "evaluate"]
+type Command = Literal["train", "predict", "evaluate"]
 
 
 class Picture(NamedTuple):

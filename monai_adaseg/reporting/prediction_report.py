@@ -1,7 +1,5 @@
 """The report beside a folder of predictions."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +18,7 @@ from monai_adaseg.reporting.page import MOST_SHOWN, Card, Page, Picture, Strip, 
 from monai_adaseg.reporting.thumbnails import make_thumbnails
 from monai_adaseg.reporting.views import choose_views
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 class PredictionReport:
@@ -78,7 +76,7 @@ class PredictionReport:
             return [Strip("", [], str(error))]
         try:
             image = preprocessing({"image": source_of(row["input"], result)})["image"]
-        except (InputError, OSError, RuntimeError):  # Compose wraps the first two in the last
+        except InputError, OSError, RuntimeError:  # Compose wraps the first two in the last
             image = None
         if image is None or tuple(image.meta["spatial_shape"]) != result.shape[1:]:
             return [strip._replace(caption=NO_IMAGE) for strip in _drawing(row, blank_like(result), result)()[-1:]]

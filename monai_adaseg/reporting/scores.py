@@ -1,7 +1,5 @@
 """Overlap, distance and size scores of one predicted mask against its label."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The statistics of a table of scores, and their form for the terminal."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 
 from monai_adaseg.reporting.scores import DISTANCES, METRICS, mean_score
 
-Rows = Sequence[dict[str, Any]]
+type Rows = Sequence[dict[str, Any]]
 
 _STATISTICS = ("mean", "sd", "median", "p10", "p90", "min", "max")
 _SHOWN_STATISTICS = _STATISTICS[:5]

@@ -1,7 +1,5 @@
 """Small pictures of a case, drawn with Pillow alone so that they cost a prediction next to nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

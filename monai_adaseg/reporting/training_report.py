@@ -1,7 +1,5 @@
 """The report in a run folder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 _WHEN = {"before": "Before adaptation", "after": "After adaptation"}
 _SHOWN_ELSEWHERE = ("format_version", "target_annotation", "adaptation")
 
-Translate = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+type Translate = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
 def write_training_report(

@@ -1,7 +1,5 @@
 """The 2D views of a case that a figure or a report shows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Random changes of contrast that keep shape, so that a network learns anatomy and not one scanner's look."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import Any

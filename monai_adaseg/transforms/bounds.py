@@ -1,7 +1,5 @@
 """Priors as transforms."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Another brightness for each labelled tissue, as another MRI contrast would give it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

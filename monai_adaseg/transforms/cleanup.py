@@ -1,7 +1,5 @@
 """The clean-up of Oh and Ye (2021): keep the largest regions and fill their holes."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What can be said of a predicted mask without its label, and the clean-up that the source masks justify."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

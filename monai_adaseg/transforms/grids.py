@@ -1,7 +1,5 @@
 """Images to a model's grid, and its scores back to the file's."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Synthetic haze and consolidation, so that healthy lungs teach a network about diseased ones."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 

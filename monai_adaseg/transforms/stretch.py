@@ -1,7 +1,5 @@
 """An uneven stretch, which changes a body's proportions where a zoom changes only its size."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

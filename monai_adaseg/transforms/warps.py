@@ -1,7 +1,5 @@
 """Random changes of pose and shape."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 

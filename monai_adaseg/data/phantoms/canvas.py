@@ -1,7 +1,5 @@
 """What all phantoms share: a coordinate grid, soft-edged painting, smooth noise and the folder layout."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Synthetic frontal chest radiographs, healthy and with pneumonia."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal

@@ -1,7 +1,5 @@
 """Synthetic sagittal MRI of the lower spine, in the two contrasts of a Dixon scan."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
