@@ -157,3 +157,11 @@ def test_evidence_names_what_is_odd(mask, margin, why):
     assert (evidence["size"], evidence["size_unit"]) == (3 * mask.sum(), "mm2")
     assert evidence["flag"] == ("yes" if why else "no")
     assert why in evidence["why"]
+
+
+@pytest.mark.parametrize(("shift", "stability", "flag"), [(0, 1, "no"), (2, 0.667, "yes")])
+def test_a_sure_mask_is_flagged_when_a_second_look_disagrees(shift, stability, flag):
+    mask, image = blocks(3), MetaTensor(torch.zeros(1, 12, 64))
+    case = {"image": image, "pred": logits_of(mask), "second_look": logits_of(np.roll(mask, shift, 0))}
+    evidence = MaskEvidenced("pred", anatomy_of(mask))(case)["evidence"]
+    assert (evidence["stability"], evidence["flag"]) == (stability, flag)

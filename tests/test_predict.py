@@ -9,6 +9,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 from image_files import dicom, save_dicom
+from monai.inferers import SimpleInferer
 from PIL import Image
 from scipy import ndimage
 from tiny import FILM_SETTINGS
@@ -227,3 +228,15 @@ def test_a_blank_film_is_flagged_and_a_good_one_is_not_called_odd_in_size(film_m
     rows = table(tmp_path / "out")
     assert rows.pop("noise.png")["flag"] == "yes"
     assert all("mask is" not in row["why"] for row in rows.values())
+    assert all(0 <= float(row["stability"]) <= 1 for row in rows.values())
+
+
+@pytest.mark.parametrize("shape", [(64, 90), (40, 51, 33)])
+def test_the_second_look_is_from_further_away_and_lands_on_the_first(shape):
+    ramps = sum(torch.meshgrid(*(torch.arange(float(length)) for length in shape), indexing="ij"))[None]
+    network, seen = torch.nn.Identity(), []
+    network.register_forward_hook(lambda _, inputs, output: seen.append(output))
+    pipeline = InferencePipeline(network, SimpleInferer(), None, "cpu", "float32")
+    again, inner = pipeline.look_again({"image": ramps})["second_look"], (0, *[slice(5, -5)] * len(shape))
+    assert (again - ramps)[inner].abs().max() < 0.2
+    assert seen[0][0][inner].diff().mean() == pytest.approx(1.12, abs=0.02)

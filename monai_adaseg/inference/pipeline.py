@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from monai.inferers import Inferer
 from torch import nn
 
@@ -11,9 +12,13 @@ from monai_adaseg.errors import InputError, unknown_name
 from monai_adaseg.hardware import choose_device
 from monai_adaseg.inference.optimize import InferenceNetwork
 from monai_adaseg.transforms import ToFileGridd
+from monai_adaseg.transforms.evidence import SECOND_LOOK
+from monai_adaseg.transforms.grids import resize_linearly
 
 #: The method of the network that each use calls.
 USES = {"segment": "__call__", "translate_then_segment": "translate_then_segment", "translate": "translate"}
+# The second look adds this share of the image's length on each side.
+MARGIN = 0.06
 
 
 class InferencePipeline:
@@ -54,8 +59,17 @@ class InferencePipeline:
 
     def infer(self, case: Mapping[str, Any]) -> dict[str, Any]:
         """Adds the network's output, on the model's grid, as ``"pred"``."""
-        image = case["image"].as_subclass(torch.Tensor)[None].to(self.device, non_blocking=True)
-        return {**case, "pred": self.inferer(image, self.network)[0]}
+        return {**case, "pred": self._logits(case["image"].as_subclass(torch.Tensor))}
+
+    def look_again(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        """Adds the logits of the image seen from a little further away, for ``MaskEvidenced`` to compare."""
+        image = case["image"].as_subclass(torch.Tensor)
+        shape = image.shape[1:]
+        margins = [round(MARGIN * length) for length in shape]
+        padded = F.pad(image, [margin for margin in reversed(margins) for _ in range(2)], mode="replicate")
+        logits = self._logits(resize_linearly(padded, shape))
+        centre = [slice(margin, margin + length) for margin, length in zip(margins, shape, strict=True)]
+        return {**case, SECOND_LOOK: resize_linearly(logits, padded.shape[1:])[:, *centre]}
 
     def restore(self, case: Mapping[Any, Any]) -> dict[Any, Any]:
         """Makes ``"pred"`` the result on the grid of the image's file."""
@@ -64,3 +78,6 @@ class InferencePipeline:
         if self.use == "translate":
             return ToFileGridd("pred", argmax=False)({**case, "pred": (case["pred"] + 1) / 2})
         return self.postprocessing(case)
+
+    def _logits(self, image: torch.Tensor) -> torch.Tensor:
+        return self.inferer(image[None].to(self.device, non_blocking=True), self.network)[0]

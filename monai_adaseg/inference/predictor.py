@@ -66,6 +66,7 @@ class Predictor(Evaluator):
         writer: saves one result.
         overwrite: replace whatever results are in the output folder.
         val_handlers: attached in order.
+        second_look: run the network twice, so that a mask that does not hold under a small zoom can be flagged.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class Predictor(Evaluator):
         writer: ResultWriter,
         overwrite: bool = False,
         val_handlers: Sequence | None = None,
+        second_look: bool = False,
     ) -> None:
         super().__init__(pipeline.device, (), epoch_length=1, val_handlers=val_handlers, decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite logs each error before raising it
@@ -85,6 +87,7 @@ class Predictor(Evaluator):
         self.model = model
         self.writer = writer
         self.overwrite = overwrite
+        self.second_look = second_look and pipeline.use != "translate"
         identity = {"model": model.fingerprint, "use": pipeline.use, "dicom_seg": writer.dicom_seg}
         self.journal = Journal(writer.folder, writer.subfolder, identity, self.state.rank)
         self._writes: deque[Future] = deque()
@@ -132,6 +135,8 @@ class Predictor(Evaluator):
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         try:
             inferred = self.pipeline.infer(batchdata.pop("read").result())
+            if self.second_look:
+                inferred = self.pipeline.look_again(inferred)
         except Exception as error:
             self._record_failure(batchdata, error)
             return {}

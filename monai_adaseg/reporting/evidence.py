@@ -29,7 +29,7 @@ def evidence_strip(
 
 def evidence_table(title: str, evidence: Mapping[str, Mapping[str, Any]], class_names: Sequence[str]) -> Table:
     """``evidence`` is by case name, in the order to show."""
-    columns = {"case": "Case", "why": "Flagged because", "confidence": "Confidence"}
+    columns = {"case": "Case", "why": "Flagged because", "confidence": "Confidence", "stability": "Stability"}
     for suffix, name in class_suffixes(class_names).items():
         columns |= {f"size{suffix}": f"Size of {name}", f"regions{suffix}": "Regions"}
     columns["size_unit"] = "Unit"

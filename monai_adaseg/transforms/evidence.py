@@ -15,6 +15,8 @@ from monai_adaseg.transforms.bounds import ComputeSizeBounds
 
 # Logits that decide a voxel's class, yet leave the edge beside it smooth when it is enlarged.
 DECISIVE_MARGIN = 4.0
+#: The key of other logits for the same image, on the same grid.
+SECOND_LOOK = "second_look"
 
 
 class ConformToAnatomyd(MapTransform):
@@ -52,6 +54,8 @@ class MaskEvidenced(MapTransform):
         anatomy: of the source masks.
         min_confidence: a mask is flagged below this. Confidence is the Dice that the network's own scores expect.
         size_tolerance: a mask is flagged when a size lies outside the source's range by more than this share.
+        min_stability: a mask is flagged below this. Stability is its Dice with the mask of the logits under
+            ``"second_look"``, where the case has those.
     """
 
     def __init__(
@@ -61,19 +65,20 @@ class MaskEvidenced(MapTransform):
         min_confidence: float = 0.9,
         size_tolerance: float = 0.25,
         image_key: str = "image",
+        min_stability: float = 0.9,
     ) -> None:
         super().__init__(keys)
         self.anatomy = anatomy
         self.min_confidence = min_confidence
         self.size_tolerance = size_tolerance
         self.image_key = image_key
+        self.min_stability = min_stability
         self._bounds = ComputeSizeBounds(anatomy.sizes)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image, scores = data[self.image_key], data[self.keys[0]].as_subclass(torch.Tensor).float().softmax(0).cpu()
-        mask, bounds = scores.max(0).indices.byte().numpy(), self._bounds(image).tolist()
-        same_view = self.anatomy.describes([VoxelGrid.of(image)])
-        conformed = self.anatomy.conform(mask, scores.numpy(), drop_small=False) if same_view else mask
+        image = data[self.image_key]
+        bounds, same_view = self._bounds(image).tolist(), self.anatomy.describes([VoxelGrid.of(image)])
+        scores, mask, conformed = self._masks(data[self.keys[0]], same_view)
         unit, per_voxel = _unit(image)
         evidence: dict[str, Any] = {"size_unit": unit}
         reasons, confidences = [], []
@@ -89,12 +94,26 @@ class MaskEvidenced(MapTransform):
             if size and same_view and prior.count is not None and regions < prior.count[0]:
                 reasons.append(f"{name} has too few regions")
             if size or lower:
-                confidences.append(_expected_dice(scores[index].numpy(), conformed == index))
+                confidences.append(_expected_dice(scores[index], conformed == index))
         confidence = min(confidences, default=1.0)
         if confidence < self.min_confidence:
             reasons.append("the network is unsure")
+        if SECOND_LOOK in data:
+            again = self._masks(data[SECOND_LOOK], same_view)[2]
+            classes = np.setdiff1d([conformed, again], 0)
+            stability = min((_expected_dice(again == index, conformed == index) for index in classes), default=1.0)
+            evidence = {"stability": round(stability, 3), **evidence}
+            if stability < self.min_stability:
+                reasons.append("the mask changes under a small zoom")
         verdict = {"confidence": round(confidence, 3), "flag": "yes" if reasons else "no", "why": "; ".join(reasons)}
         return {**data, "evidence": verdict | evidence}
+
+    def _masks(self, logits: torch.Tensor, same_view: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The scores, their likeliest class, and that without surplus regions."""
+        scores = logits.as_subclass(torch.Tensor).float().softmax(0).cpu()
+        mask = scores.max(0).indices.byte().numpy()
+        conformed = self.anatomy.conform(mask, scores.numpy(), drop_small=False) if same_view else mask
+        return scores.numpy(), mask, conformed
 
 
 def _expected_dice(scores: np.ndarray, inside: np.ndarray) -> float:

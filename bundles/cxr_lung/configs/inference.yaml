@@ -4,6 +4,7 @@ output_dir: predictions
 use: segment
 dicom_seg: false
 overwrite: false
+second_look: true  # a second pass, for the flag
 device: {_target_: monai_adaseg.hardware.choose_device}
 precision: auto
 
@@ -78,6 +79,7 @@ evaluator:
   pipeline: "@pipeline"
   model: "@model"
   overwrite: "@overwrite"
+  second_look: "@second_look"
   writer:
     _target_: monai_adaseg.inference.ResultWriter
     output_dir: "@output_dir"
