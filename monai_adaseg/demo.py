@@ -44,15 +44,15 @@ DEMOS = {
         "discs, from water to in-phase MRI",
         write_spine_phantoms,
         ("water", "in_phase"),
-        before={"settings": _SPINE | {"source_steps": 400}},
-        after={"settings": _SPINE | {"adapt_steps": 200}, "method": "constrained", "prior": "true_size"},
+        before={"settings": _SPINE | {"source_steps": 320}},
+        after={"settings": _SPINE | {"adapt_steps": 150}, "method": "constrained", "prior": "true_size"},
     ),
     "cxr_lung": Demo(
         "lungs, from normal to abnormal chest films",
         write_chest_phantoms,
         ("normal", "abnormal"),
-        before={"settings": _FILMS | {"source_steps": 400, "joint_steps": 0, "distil_steps": 0}, "method": "adain_kd"},
-        after={"settings": {"joint_steps": 100, "distil_steps": 200}, "method": "adain_kd"},
+        before={"settings": _FILMS | {"source_steps": 320, "joint_steps": 0, "distil_steps": 0}, "method": "adain_kd"},
+        after={"settings": {"joint_steps": 70, "distil_steps": 160}, "method": "adain_kd"},
     ),
 }
 
