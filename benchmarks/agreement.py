@@ -1,4 +1,4 @@
-"""How far the default, fast path is from eager float32, with trained weights and on real images."""
+"""How far the fast bfloat16 path is from float32, with trained weights and on real images."""
 
 import argparse
 from pathlib import Path
@@ -24,7 +24,7 @@ def main() -> None:
     arguments, rows = parser.parse_args(), []
     load = LoadImageCased(["image", "label"])
     for model, test in TESTS.items():
-        segmenters = [ada.Segmenter(model, arguments.device, precision) for precision in ("auto", "float32")]
+        segmenters = [ada.Segmenter(model, arguments.device, precision) for precision in ("bfloat16", "float32")]
         equal, changes = [], []
         for image in sorted((arguments.data / test / "images").iterdir()):
             label = load({"image": image, "label": image.parent.with_name("labels") / image.name})["label"] > 0

@@ -77,3 +77,19 @@ def test_placing_a_network_again_leaves_its_weights_where_they_are():
     held = [parameter.data for parameter in place(torch.nn.ModuleList(layers), CPU).parameters()]
     again = place(torch.nn.ModuleList(layers), CPU).parameters()
     assert [each.data_ptr() for each in again] == [each.data_ptr() for each in held]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize(
+    "options", [{}, {"stride": (1, 2, 3), "padding": (2, 0, 1)}, {"dilation": (1, 2, 1), "bias": False}, {"groups": 2}]
+)
+def test_one_float32_volume_gets_the_fast_kernel_and_the_same_values(options):
+    torch.manual_seed(0)
+    network, volume = nn.Conv3d(4, 6, 3, **options), torch.randn(1, 4, 7, 8, 9)
+    fast = InferenceNetwork(copy.deepcopy(network), CPU, "float32")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        found = fast(volume)
+    assert "aten::mkldnn_convolution" in {event.name for event in profile.events()}
+    torch.testing.assert_close(found, network(volume))
+    fast.fold(volume)
+    torch.testing.assert_close(fast(-volume), network(-volume))

@@ -7,9 +7,13 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
 
 import torch
+from monai.utils import ensure_tuple_rep
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from monai_adaseg.cuda_graphs import Recording, Tensors, rehearse
 from monai_adaseg.hardware import place
@@ -97,8 +101,23 @@ class InferenceNetwork(nn.Module):
             self._graphs[example.shape] = lambda image: recording({"image": image})["pred"]
 
     def _eager(self, image: torch.Tensor) -> torch.Tensor:
-        with reduced_precision(image.device.type, self.dtype):
+        steered = image.is_cpu and image.ndim == 5 and self.dtype is None and torch.backends.mkldnn.is_available()
+        with reduced_precision(image.device.type, self.dtype), _OneDnnVolumes() if steered else nullcontext():
             return getattr(self.network, self.entry)(image).float()
+
+
+class _OneDnnVolumes(TorchFunctionMode):
+    """
+    Sends float32 3D convolutions to oneDNN. Torch judges a single volume's size without its last axis, and so gives
+    most windows to a kernel that is several times slower.
+    """
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is torch.conv3d and len(args) == 7 and args[0].ndim == 5 and not isinstance(args[4], str):
+            image, weight, bias, *geometry, groups = args  # as nn.Conv3d passes them
+            stride, padding, dilation = (ensure_tuple_rep(each, 3) for each in geometry)
+            return torch.mkldnn_convolution(image, weight, bias, padding, stride, dilation, groups)
+        return func(*args, **kwargs or {})
 
 
 def optimize_for_inference(network: nn.Module, example: torch.Tensor, precision: str = "auto") -> nn.Module:
