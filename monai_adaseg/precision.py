@@ -47,7 +47,7 @@ def reduced_precision(device_type: str, dtype: torch.dtype | None) -> Iterator[N
 
 class _CpuKernels(TorchFunctionMode):
     """
-    Steers any network around two weaknesses of torch 2.13 on the CPU.
+    Steers any network around two weaknesses on the CPU, seen in torch 2.13.
 
     A bfloat16 convolution can give wrong values, NaN gradients or a corrupt heap when an axis of its input is shorter
     than its kernel, as in thin volumes and a U-Net's deepest levels. Those run in float32, where they cost little.
